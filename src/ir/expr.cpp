@@ -42,6 +42,11 @@ DType result_type(Term call, const std::vector<Term>& earlier) {
            to_string(earlier[arg].dtype));
   if (needs_floats(call.fn) && !is_float(dtype))
     fail("{} needs floats, but got {}", to_string(call.fn), to_string(dtype));
+  if (call.fn == Fn::to_bits || call.fn == Fn::from_bits) {
+    const DType expected = call.fn == Fn::to_bits ? DType::f64 : DType::u64;
+    if (dtype != expected) fail("{} needs {}, but got {}", to_string(call.fn), to_string(expected), to_string(dtype));
+    return call.fn == Fn::to_bits ? DType::u64 : DType::f64;
+  }
   return gives_boolean(call.fn) ? DType::boolean : dtype;
 }
 

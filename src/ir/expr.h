@@ -12,7 +12,7 @@
 
 // X(name, arity). Each is defined once, as `burnish::scalar::name` in ir/scalar.h, which host and device both compile.
 // Arguments share one type, which is also the result's; but the comparisons, the logical functions and the `is_`
-// tests give a boolean, and `select` takes one first.
+// tests give a boolean, and `select` takes one first. `to_bits` turns an f64 into a u64, and `from_bits` turns it back.
 // clang-format off
 #define BURNISH_FUNCTIONS(X)                                                                                       \
   X(neg, 1) X(abs, 1) X(sign, 1) X(floor, 1) X(ceil, 1) X(round, 1) X(sqrt, 1) X(exp, 1) X(log, 1) X(sin, 1)       \
@@ -20,7 +20,9 @@
   X(hardswish, 1) X(is_nan, 1) X(is_inf, 1) X(logical_not, 1)                                                      \
   X(add, 2) X(sub, 2) X(mul, 2) X(div, 2) X(mod, 2) X(fmod, 2) X(pow, 2) X(min, 2) X(max, 2) X(leaky_relu, 2)      \
   X(equal, 2) X(less, 2) X(less_equal, 2) X(logical_and, 2) X(logical_or, 2) X(logical_xor, 2)                   \
-  X(bit_and, 2) X(select, 3)
+  X(bit_and, 2) X(select, 3)                                                                                       \
+  X(log1p, 1) X(expm1, 1) X(tan, 1) X(asin, 1) X(acos, 1) X(atan, 1) X(sinh, 1) X(cosh, 1) X(asinh, 1) X(acosh, 1) \
+  X(atanh, 1) X(to_bits, 1) X(from_bits, 1)
 // clang-format on
 
 namespace burnish::ir {
@@ -39,8 +41,10 @@ int arity(Fn fn);
 
 /// Whether `fn` is defined only for floats.
 constexpr bool needs_floats(Fn fn) {
-  for (const Fn other : {Fn::sqrt, Fn::exp, Fn::log, Fn::sin, Fn::cos, Fn::tanh, Fn::erf, Fn::sigmoid, Fn::silu,
-                         Fn::softplus, Fn::gelu, Fn::gelu_tanh, Fn::hardswish})
+  for (const Fn other :
+       {Fn::sqrt, Fn::exp,      Fn::log,  Fn::sin,       Fn::cos,       Fn::tanh,  Fn::erf,   Fn::sigmoid,
+        Fn::silu, Fn::softplus, Fn::gelu, Fn::gelu_tanh, Fn::hardswish, Fn::log1p, Fn::expm1, Fn::tan,
+        Fn::asin, Fn::acos,     Fn::atan, Fn::sinh,      Fn::cosh,      Fn::asinh, Fn::acosh, Fn::atanh})
     if (fn == other) return true;
   return false;
 }

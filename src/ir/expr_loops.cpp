@@ -19,6 +19,16 @@ BURNISH_HAS_VECTOR_VERSION(sinf)
 BURNISH_HAS_VECTOR_VERSION(cosf)
 BURNISH_HAS_VECTOR_VERSION(tanhf)
 BURNISH_HAS_VECTOR_VERSION(erff)
+BURNISH_HAS_VECTOR_VERSION(expm1f)
+BURNISH_HAS_VECTOR_VERSION(tanf)
+BURNISH_HAS_VECTOR_VERSION(asinf)
+BURNISH_HAS_VECTOR_VERSION(acosf)
+BURNISH_HAS_VECTOR_VERSION(atanf)
+BURNISH_HAS_VECTOR_VERSION(sinhf)
+BURNISH_HAS_VECTOR_VERSION(coshf)
+BURNISH_HAS_VECTOR_VERSION(asinhf)
+BURNISH_HAS_VECTOR_VERSION(acoshf)
+BURNISH_HAS_VECTOR_VERSION(atanhf)
 __attribute__((simd("notinbranch"))) float powf(float, float) noexcept;
 }
 #endif
@@ -31,14 +41,26 @@ namespace {
 
 using Args = std::array<const void*, 3>;
 
+template <class T>
+constexpr bool is_defined_for(Fn fn) {
+  if (fn == Fn::to_bits) return std::is_same_v<T, double>;
+  if (fn == Fn::from_bits) return std::is_same_v<T, uint64_t>;
+  return std::is_floating_point_v<T> || !needs_floats(fn);
+}
+
+template <class T, Fn Function>
+using Result = std::conditional_t<gives_boolean(Function), uint8_t,
+                                  std::conditional_t<Function == Fn::to_bits, uint64_t,
+                                                     std::conditional_t<Function == Fn::from_bits, double, Stored<T>>>>;
+
 template <class T, Fn Function, int Arity, class Call>
 void loop(const Args& args, void* result, int64_t count, Call call) {
-  if constexpr (std::is_floating_point_v<T> || !needs_floats(Function)) {
+  if constexpr (is_defined_for<T>(Function)) {
     using First = std::conditional_t<Function == Fn::select, bool, T>;
     const auto* a = static_cast<const Stored<First>*>(args[0]);
     [[maybe_unused]] const auto* b = static_cast<const Stored<T>*>(args[1]);
     [[maybe_unused]] const auto* c = static_cast<const Stored<T>*>(args[2]);
-    auto* out = static_cast<std::conditional_t<gives_boolean(Function), uint8_t, Stored<T>>*>(result);
+    auto* out = static_cast<Result<T, Function>*>(result);
     const int64_t whole_groups = count & -kLanes;  // the same number, but now the compiler knows that no tail is left
 #pragma omp simd if (simd : std::is_same_v<T, float>)
     for (int64_t i = 0; i < whole_groups; ++i) {

@@ -200,7 +200,26 @@ BURNISH_FROM_MATH(sin)
 BURNISH_FROM_MATH(cos)
 BURNISH_FROM_MATH(tanh)
 BURNISH_FROM_MATH(erf)
+BURNISH_FROM_MATH(log1p)
+BURNISH_FROM_MATH(expm1)
+BURNISH_FROM_MATH(tan)
+BURNISH_FROM_MATH(asin)
+BURNISH_FROM_MATH(acos)
+BURNISH_FROM_MATH(atan)
+BURNISH_FROM_MATH(sinh)
+BURNISH_FROM_MATH(cosh)
+BURNISH_FROM_MATH(asinh)
+BURNISH_FROM_MATH(acosh)
+BURNISH_FROM_MATH(atanh)
 #undef BURNISH_FROM_MATH
+
+#ifdef __CUDACC_RTC__
+inline detail::Bits to_bits(double x) { return __double_as_longlong(x); }
+inline double from_bits(detail::Bits bits) { return __longlong_as_double(bits); }
+#else
+inline detail::Bits to_bits(double x) { return __builtin_bit_cast(detail::Bits, x); }
+inline double from_bits(detail::Bits bits) { return __builtin_bit_cast(double, bits); }
+#endif
 
 namespace detail {
 
@@ -247,7 +266,7 @@ inline T silu(T x) {
 
 template <class T>
 inline T softplus(T x) {
-  return relu(x) + BURNISH_MATH(log1p)(scalar::exp(-scalar::abs(x)));
+  return relu(x) + scalar::log1p(scalar::exp(-scalar::abs(x)));
 }
 
 template <class T>

@@ -11,7 +11,18 @@ Expr in_domain(Fn fn, DType dtype) {
   switch (fn) {
     case Fn::sqrt:
     case Fn::log:
+    case Fn::log1p:
+    case Fn::acosh:
       return call(fn, positive(x));
+    case Fn::tan:
+    case Fn::asin:
+    case Fn::acos:
+    case Fn::atanh:
+      return call(fn, call(Fn::div, x, positive(x)));
+    case Fn::to_bits:
+      return call(fn, x.cast(f64));
+    case Fn::from_bits:
+      return call(fn, call(Fn::to_bits, x.cast(f64))).cast(dtype);
     case Fn::div:
     case Fn::mod:
     case Fn::fmod:

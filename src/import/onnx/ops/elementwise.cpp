@@ -46,15 +46,6 @@ Value modulo(NodeContext& node) { return direct(node.flag("fmod") ? Fn::fmod : F
 
 Value reciprocal(NodeContext& node) { return emit(1.0 / node.input(0)); }
 
-Value tangent(NodeContext& node) { return emit(call(Fn::sin, {node.input(0)}) / call(Fn::cos, {node.input(0)})); }
-
-Formula cosh(const Formula& x) { return (exp(x) + exp(-x)) * 0.5; }
-
-Value hyperbolic_cosine(NodeContext& node) { return emit(cosh(node.input(0))); }
-
-/// The difference of two exponentials would cancel near zero.
-Value hyperbolic_sine(NodeContext& node) { return emit(call(Fn::tanh, {node.input(0)}) * cosh(node.input(0))); }
-
 Value is_infinite(NodeContext& node) {
   const Value x = node.input(0);
   Formula result = call(Fn::is_inf, {x});
@@ -97,12 +88,15 @@ void register_elementwise(Registry& registry) {
       {"Round", Fn::round},     {"Sign", Fn::sign},         {"Sin", Fn::sin},
       {"Sqrt", Fn::sqrt},       {"Sub", Fn::sub},           {"Where", Fn::select},
       {"Xor", Fn::logical_xor}, {"Relu", Fn::relu},         {"Sigmoid", Fn::sigmoid},
-      {"Tanh", Fn::tanh},       {"Softplus", Fn::softplus}, {"HardSwish", Fn::hardswish}};
+      {"Tanh", Fn::tanh},       {"Softplus", Fn::softplus}, {"HardSwish", Fn::hardswish},
+      {"Log1p", Fn::log1p},     {"Expm1", Fn::expm1},       {"Tan", Fn::tan},
+      {"Asin", Fn::asin},       {"Acos", Fn::acos},         {"Atan", Fn::atan},
+      {"Sinh", Fn::sinh},       {"Cosh", Fn::cosh},         {"Asinh", Fn::asinh},
+      {"Acosh", Fn::acosh},     {"Atanh", Fn::atanh}};
   for (const auto& [name, fn] : same_meaning) registry[name] = direct(fn);
   registry["Cast"] = [](NodeContext& node) { return convert(node, to_dtype(node.required<int64_t>("to"))); };
   registry["CastLike"] = [](NodeContext& node) { return convert(node, node.input(1).dtype()); };
   registry["Clip"] = clip;
-  registry["Cosh"] = hyperbolic_cosine;
   registry["Greater"] = swapped(Fn::less);
   registry["GreaterOrEqual"] = swapped(Fn::less_equal);
   registry["IsInf"] = is_infinite;
@@ -112,9 +106,7 @@ void register_elementwise(Registry& registry) {
   registry["Mod"] = modulo;
   registry["Pow"] = power;
   registry["Reciprocal"] = reciprocal;
-  registry["Sinh"] = hyperbolic_sine;
   registry["Sum"] = variadic(Fn::add);
-  registry["Tan"] = tangent;
 }
 
 }  // namespace burnish::onnx
