@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "burnish/image.h"
 #include "burnish/log.h"
 #include "burnish/network.h"
 #include "burnish/tensor.h"
@@ -47,6 +48,19 @@ struct ShapeRange {
   static ShapeRange example(const Sizes& shape) { return {std::nullopt, shape, std::nullopt}; }
 };
 
+/// Makes an image input take 8-bit video frames, [batch, height, width, channels], by compiling a recipe into the
+/// engine. `BuildOptions::shapes` goes on describing the network's own input, whose batch the frames share.
+struct Frames {
+  /// Unset takes the model's own.
+  std::optional<ImageRecipe> recipe;
+  /// A frame's {height, width}. By default any will do, and the engine is tuned for 1080p.
+  ShapeRange size = ShapeRange::example({1080, 1920});
+  /// A pixel's bytes: "rgb", "bgr", "rgba" or "bgra". Alpha is not read.
+  std::string format = "rgb";
+  /// May be left empty if the network has just one input.
+  std::string input;
+};
+
 using Metadata = std::map<std::string, std::string>;
 
 struct BuildOptions {
@@ -67,6 +81,7 @@ struct BuildOptions {
   ProgressCallback progress;
   /// Stored in the engine and its file, for the caller's own use.
   Metadata metadata;
+  std::optional<Frames> frames;
 };
 
 struct LoadOptions {

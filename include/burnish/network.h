@@ -45,6 +45,8 @@ struct TensorInfo {
 /// "float32 [batch=1..8, 3, 224, 224]".
 BURNISH_API std::string to_string(const TensorInfo& info);
 
+class Attributes;
+
 namespace nn {
 
 class Definition;
@@ -143,6 +145,10 @@ class BURNISH_API Network {
   Value pad(const Value& x, const nn::PerAxis& before, const nn::PerAxis& after,
             nn::Padding mode = nn::Padding::constant, double value = 0);
   Value resize(const Value& x, const nn::ResizeOptions& options);
+
+  /// Applies an operator that was registered through burnish/operators.h, and gives all of its outputs.
+  std::vector<Value> custom(const std::string& name, const std::vector<Value>& inputs);
+  std::vector<Value> custom(const std::string& name, const std::vector<Value>& inputs, const Attributes& attributes);
 
   /// Names the layer that gives `x`, for profiles, `keep_fp32` and outputs. Gives `x`.
   Value set_name(const Value& x, const std::string& name);

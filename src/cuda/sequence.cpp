@@ -90,7 +90,7 @@ void Sequence::enqueue(size_t index, CUstream stream) {
   Bound& bound = bound_[index];
   if (!bound.loaded.function) return bound.loaded.launch->call(bound.addresses, stream);
   launch_kernel(bound.loaded, bound.parameters.data(), stream,
-                chains_ && index > 0 && bound_[index - 1].loaded.function);
+                chains_ && !bound.loaded.launch->is_foreign && index > 0 && bound_[index - 1].loaded.function);
 }
 
 void Sequence::enqueue_all(CUstream stream) {

@@ -58,7 +58,8 @@ double Stopwatch::time(std::span<const Launch* const> launches, int passes, int 
 
   std::vector<Loaded> chain;
   for (int pass = 0; pass < passes; ++pass)
-    for (const Launch* launch : launches) chain.push_back({launch, kernels_.function(*launch)});
+    for (const Launch* launch : launches)
+      if (!launch->is_foreign) chain.push_back({launch, kernels_.function(*launch)});
   const auto resolve = [&](const Memory& memory, size_t index) {
     if (memory.kind == Memory::Kind::arena) return arena_start + arena.offsets.at(&memory);
     const bool is_weight = memory.kind == Memory::Kind::constant;

@@ -57,6 +57,8 @@ struct Launch {
   std::array<int64_t, 3> grid{1, 1, 1};
   int threads = 0, cluster = 1;
   size_t shared_bytes = 0;
+  /// A custom operator's code, which is never timed on made-up data, and never starts before the launch ahead ends.
+  bool is_foreign = false;
 
   /// Enqueues work, given each argument's address, in a way that stream capture can record. It may be called from any
   /// thread, and never gets the caller's memory, whose address changes after capture.

@@ -45,6 +45,8 @@ struct AttributeWriter {
   void operator()(const Sizes* value) const { append(*value, to.mutable_integers()->mutable_values()); }
   void operator()(const ir::Shape* value) const { write_shape(*value, to.mutable_shape()); }
   void operator()(const ir::Expr* value) const { to.set_expression(value->empty() ? "" : value->text()); }
+  void operator()(const std::string* value) const { to.set_text(*value); }
+  void operator()(const std::vector<double>* value) const { append(*value, to.mutable_reals()->mutable_values()); }
   void operator()(const ir::Choice& value) const { to.set_choice(std::string(value.names[value.get()])); }
 };
 
@@ -75,6 +77,14 @@ struct AttributeReader {
   bool operator()(ir::Expr* value) const {
     *value = from.expression().empty() ? ir::Expr() : ir::Expr::parse(from.expression());
     return is(format::Attribute::kExpression);
+  }
+  bool operator()(std::string* value) const {
+    *value = from.text();
+    return is(format::Attribute::kText);
+  }
+  bool operator()(std::vector<double>* value) const {
+    *value = to_vector(from.reals().values());
+    return is(format::Attribute::kReals);
   }
   bool operator()(const ir::Choice& value) const {
     const auto found = std::ranges::find(value.names, from.choice());

@@ -38,6 +38,11 @@ struct FieldText {
   std::string operator()(Sizes* sizes) const { return shape_text(to_shape(*sizes)); }
   std::string operator()(Shape* shape) const { return shape_text(*shape); }
   std::string operator()(Expr* expr) const { return fmt::format("{{{}}}", expr->text()); }
+  /// With its length, so that no text can pass for further attributes.
+  std::string operator()(std::string* text) const { return fmt::format("{}:'{}'", text->size(), *text); }
+  std::string operator()(std::vector<double>* numbers) const {
+    return "[" + join(*numbers, ", ", [](double number) { return fmt::format("{}", number); }) + "]";
+  }
   std::string operator()(Choice choice) const { return std::string(choice.names[choice.get()]); }
 };
 

@@ -34,7 +34,7 @@ struct Choice {
 /// One attribute of an operator. Saving, comparing and binding operators all work through this list.
 struct Attribute {
   std::string_view name;
-  std::variant<bool*, int64_t*, double*, Sizes*, Shape*, Expr*, Choice> field;
+  std::variant<bool*, int64_t*, double*, Sizes*, Shape*, Expr*, Choice, std::string*, std::vector<double>*> field;
 };
 
 class Op {
@@ -51,6 +51,9 @@ class Op {
   /// The plain implementation that says what the operator means. Tensors are contiguous and on the host, and outputs
   /// are allocated. Floats are computed as f64, and a float tensor may have any float type.
   virtual void evaluate(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const = 0;
+
+  /// False if `evaluate` can only throw, so that a node must be left for its device.
+  virtual bool can_evaluate() const { return true; }
 
   /// The name and attributes. Equal text means an equal operator.
   std::string text() const;

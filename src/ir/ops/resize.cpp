@@ -60,12 +60,15 @@ std::vector<Attribute> Resize::attributes() {
           {"stretch_tops", &stretch_tops},
           {"stretch_bottoms", &stretch_bottoms},
           {"cubic_slope", &cubic_slope},
-          {"exclude_outside", &exclude_outside}};
+          {"exclude_outside", &exclude_outside},
+          {"widens_bytes", &widens_bytes}};
 }
 
 std::vector<TensorType> Resize::infer(std::span<const TensorType> inputs) const {
   require_input_count(inputs, 1);
-  if (filter != Filter::nearest) require_float(inputs[0]);
+  if (widens_bytes) require_same_dtype(inputs[0], {DType::u8});
+  const DType dtype = widens_bytes ? DType::f32 : inputs[0].dtype;
+  if (filter != Filter::nearest) require_float({dtype});
   Shape shape = inputs[0].shape;
   const size_t axes = spatial_axes(shape);
   for (const Shape* list : {&output, &origins, &steps, &divisors})
@@ -85,7 +88,7 @@ std::vector<TensorType> Resize::infer(std::span<const TensorType> inputs) const 
     for (const Dim& extent : {size, output[axis], reach, floor_div(last, divisors[axis])})
       if (known_less(INT32_MAX, extent)) fail("axis {} is too long to resize: it spans {}", axis + 2, extent.text());
   }
-  return {{inputs[0].dtype, shape}};
+  return {{dtype, shape}};
 }
 
 AxisTaps Resize::taps(size_t axis, int64_t size) const {
@@ -117,7 +120,7 @@ AxisTaps Resize::taps(size_t axis, int64_t size) const {
 
 void Resize::evaluate(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const {
   if (outputs[0].count() == 0) return;
-  visit_widest(inputs[0].dtype(), [&]<class T>(T /*zero*/, DType wide) {
+  visit_widest(outputs[0].dtype(), [&]<class T>(T /*zero*/, DType wide) {
     Tensor x = inputs[0].to(wide);
     for (size_t axis = 0; axis < output.size(); ++axis) x = resample<T>(x, axis + 2, taps(axis, x.shape()[axis + 2]));
     outputs[0].copy_from(x);

@@ -20,7 +20,7 @@ struct AxisTaps {
 
 /// Resamples the 1 to 3 spatial axes of an [N, C, spatial...] tensor, each independently of the others. Along an axis,
 /// output position i reads the input at (origin + i * step) / divisor, which is exact, so that no backend can round a
-/// tie its own way. Only `Filter::nearest` takes types other than floats.
+/// tie its own way. Only `Filter::nearest` takes types other than floats, but see `widens_bytes`.
 struct Resize final : Op {
   Filter filter = Filter::nearest;
   Shape output, origins, steps, divisors;
@@ -30,6 +30,8 @@ struct Resize final : Op {
   double cubic_slope = -0.75;
   /// Taps beyond the input's ends are dropped and the others weigh more; otherwise they read the end.
   bool exclude_outside = false;
+  /// The input is u8 and the output f32, which spares a large image a float copy.
+  bool widens_bytes = false;
 
   /// For spatial axis `axis`, whose size in the input is `size`. Needs constant attributes.
   AxisTaps taps(size_t axis, int64_t size) const;

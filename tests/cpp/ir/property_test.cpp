@@ -222,6 +222,7 @@ struct Scramble {
   void operator()(bool* flag) const { *flag = pick(0, 1) == 1; }
   void operator()(int64_t* number) const { *number = random_attribute(); }
   void operator()(double* /*number*/) const {}
+  void operator()(std::string* /*text*/) const {}
   void operator()(Expr* expr) const { *expr = pick(0, 1) == 0 ? Expr() : Expr::input(pick(0, 2), DType::f32); }
   void operator()(Choice choice) const { choice.set(pick(0, std::ssize(choice.names) - 1)); }
   template <class List>
