@@ -18,7 +18,7 @@
 
 namespace burnish {
 
-/// The narrowest type that an engine may compute in. `build` supports `fp32` and `fp16`, and refuses the others.
+/// The narrowest type that an engine may compute in.
 enum class Precision { fp32, tf32, fp16, bf16, int8, fp8, automatic };
 
 BURNISH_API std::string_view to_string(Precision precision);
@@ -63,6 +63,14 @@ struct Frames {
 
 using Metadata = std::map<std::string, std::string>;
 
+/// Takes the inputs of one call, in the model's order and on the host. They need only last until it returns.
+using BatchConsumer = std::function<void(std::span<const Tensor> batch)>;
+/// Gives real inputs for a model that takes `inputs` to `consume`, a batch at a time. burnish/samples.h makes these.
+using Samples = std::function<void(const std::vector<TensorInfo>& inputs, const BatchConsumer& consume)>;
+
+/// How the range of an 8-bit activation is found. `automatic` tries each, and takes the one that errs least.
+enum class CalibrationMethod { automatic, min_max, percentile, entropy, least_error };
+
 struct BuildOptions {
   /// Unset is `auto`: the first GPU, or the CPU where there is none.
   std::optional<Device> device;
@@ -82,6 +90,14 @@ struct BuildOptions {
   /// Stored in the engine and its file, for the caller's own use.
   Metadata metadata;
   std::optional<Frames> frames;
+  /// What `int8`, `fp8` and `auto` are calibrated and checked on, and what shows `fp16` the layers near its range.
+  Samples calibration;
+  CalibrationMethod calibration_method = CalibrationMethod::automatic;
+  /// A file that keeps what calibration found. Once written, it stands in for the samples.
+  std::filesystem::path calibration_cache;
+  /// The relative L2 error allowed in each output, on the samples. Unset is 0.01 for `auto`, and 0.15 for `int8` and
+  /// `fp8`. Infinity sets no limit, and nothing is checked.
+  std::optional<double> tolerance;
 };
 
 struct LoadOptions {

@@ -22,7 +22,8 @@ struct Signature {
 
 // In the order of Fn.
 #define BURNISH_SIGNATURE(name, arity) {#name, arity},
-constexpr Signature kSignatures[] = {{"input", 0}, {"literal", 0}, {"cast", 1}, BURNISH_FUNCTIONS(BURNISH_SIGNATURE)};
+constexpr Signature kSignatures[] = {
+    {"input", 0}, {"literal", 0}, {"quantize", 1}, {"cast", 1}, BURNISH_FUNCTIONS(BURNISH_SIGNATURE)};
 #undef BURNISH_SIGNATURE
 
 std::span<int> args_of(Term& term) { return std::span(term.args).first(arity(term.fn)); }
@@ -48,6 +49,10 @@ DType result_type(Term call, const std::vector<Term>& earlier) {
     return call.fn == Fn::to_bits ? DType::u64 : DType::f64;
   }
   return gives_boolean(call.fn) ? DType::boolean : dtype;
+}
+
+void require_quantizable(DType from, DType to) {
+  if (!is_float(from) || !is_8bit(to)) fail("cannot quantize {} to {}", to_string(from), to_string(to));
 }
 
 template <class T>
@@ -135,6 +140,7 @@ class Expr::Builder {
 
   int add(Term term) {
     if (term.fn > Fn::cast) term.dtype = result_type(term, expr_.terms_);
+    if (term.fn == Fn::quantize) require_quantizable(expr_.terms_[term.args[0]].dtype, term.dtype);
     const auto [place, is_new] = indices_.try_emplace(
         {term.fn, term.dtype, term.args, term.integer, std::bit_cast<uint64_t>(term.real)}, size());
     if (is_new) expr_.terms_.push_back(term);
@@ -193,6 +199,12 @@ Expr Expr::cast(DType dtype) const {
   Expr result = *this;
   if (dtype != this->dtype()) result.terms_.push_back({Fn::cast, dtype, {static_cast<int>(terms_.size()) - 1}});
   return result;
+}
+
+Expr Expr::quantize(DType dtype) const {
+  Builder builder;
+  builder.add(Term{Fn::quantize, dtype, {builder.add(*this)}});
+  return builder.finish();
 }
 
 Expr Expr::substitute(const std::vector<Expr>& inputs) const {

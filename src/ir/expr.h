@@ -30,7 +30,8 @@ namespace burnish::ir {
 enum class Fn {
   input,
   literal,
-  cast,  // scalar::cast<To>(x); a cast to a float narrower than f32 rounds
+  quantize,  // a float to i8, u8 or f8e4m3: to nearest, ties to even, and saturating
+  cast,      // scalar::cast<To>(x); a cast to a float narrower than f32 rounds
 #define BURNISH_ENUMERATE(name, arity) name,
   BURNISH_FUNCTIONS(BURNISH_ENUMERATE)
 #undef BURNISH_ENUMERATE
@@ -38,6 +39,9 @@ enum class Fn {
 
 std::string_view to_string(Fn fn);
 int arity(Fn fn);
+
+/// Whether `dtype` is one that `Fn::quantize` gives.
+constexpr bool is_8bit(DType dtype) { return dtype == DType::i8 || dtype == DType::u8 || dtype == DType::f8e4m3; }
 
 /// Whether `fn` is defined only for floats.
 constexpr bool needs_floats(Fn fn) {
@@ -81,6 +85,8 @@ class Expr {
   static Expr parse(std::string_view text);
 
   Expr cast(DType dtype) const;
+  /// Throws unless this is a float and `dtype` is an 8-bit type.
+  Expr quantize(DType dtype) const;
   /// Replaces input i with `inputs[i]`.
   Expr substitute(const std::vector<Expr>& inputs) const;
 

@@ -77,7 +77,9 @@ class Registers {
     if (step.term.fn > Fn::cast) {
       const DType dtype = steps_[step.term.args[step.arity - 1]].dtype;
       apply_function(step.term.fn, dtype, {values_[a], values_[b], values_[c]}, result.data, padded);
-    } else if (step.term.fn == Fn::cast) {
+    } else if (step.term.fn == Fn::quantize && !is_float(step.dtype)) {
+      quantize_integers(steps_[a].dtype, values_[a], step.dtype, result.data, padded);
+    } else if (step.term.fn == Fn::cast || step.term.fn == Fn::quantize) {
       // Passing through the term's own type is what rounds.
       const Row rounded{buffer(steps_.size()), step.term.dtype};
       convert({values_[a], steps_[a].dtype}, rounded, padded);

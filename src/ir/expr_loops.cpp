@@ -88,7 +88,25 @@ BURNISH_FOR_EACH_VECTOR_WIDTH void apply_to_floats(Fn fn, const Args& args, void
   apply_as<float>(fn, args, result, count);
 }
 
+template <class From>
+void quantize_as(const From* values, DType to, void* result, int64_t count) {
+  const auto loop = [&]<class To>(To* out) {
+#pragma omp simd
+    for (int64_t i = 0; i < count; ++i) out[i] = scalar::quantize<To>(values[i]);
+  };
+  to == DType::i8 ? loop(static_cast<int8_t*>(result)) : loop(static_cast<uint8_t*>(result));
+}
+
+BURNISH_FOR_EACH_VECTOR_WIDTH void quantize_floats(const float* values, DType to, void* result, int64_t count) {
+  quantize_as(values, to, result, count);
+}
+
 }  // namespace
+
+void quantize_integers(DType from, const void* values, DType to, void* result, int64_t count) {
+  if (from == DType::f32) return quantize_floats(static_cast<const float*>(values), to, result, count);
+  quantize_as(static_cast<const double*>(values), to, result, count);
+}
 
 void apply_function(Fn fn, DType dtype, const Args& args, void* result, int64_t count) {
   visit_dtype(dtype, [&]<class T>(T) {

@@ -188,6 +188,28 @@ BURNISH_ROUNDING(ceil, ceil)
 BURNISH_ROUNDING(round, nearbyint)  // half to even
 #undef BURNISH_ROUNDING
 
+/// To an 8-bit integer: to nearest, ties to even, and saturating. NaN becomes 0.
+template <class To, class From>
+inline To quantize(From x) {
+  constexpr From lowest = detail::kSigned<To> ? -128 : 0, highest = lowest + 255;
+#ifdef __CUDA_ARCH__
+  if constexpr (detail::kSame<From, float>) {
+    int result;
+    if constexpr (detail::kSigned<To>)
+      asm("cvt.rni.sat.s8.f32 %0, %1;" : "=r"(result) : "f"(x));
+    else
+      asm("cvt.rni.sat.u8.f32 %0, %1;" : "=r"(result) : "f"(x));
+    return To(result);
+  } else
+#endif
+  {
+    // Adding this leaves no digits for a fraction. Unlike `round`, it vectorises on every processor.
+    constexpr From shift = detail::kSame<From, float> ? 0x1.8p23 : 0x1.8p52;
+    const From number = is_nan(x) ? From(0) : x, above = number < lowest ? lowest : number;
+    return To(int((above > highest ? highest : above) + shift - shift));
+  }
+}
+
 #define BURNISH_FROM_MATH(name)   \
   template <class T>              \
   inline T name(T x) {            \

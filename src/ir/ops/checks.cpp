@@ -64,7 +64,7 @@ void require_expr_inputs(const Expr& expr, std::span<const TensorType> inputs) {
 void require_epilogue(const Expr& epilogue, std::span<const TensorType> operands) {
   require_expr_inputs(epilogue, operands);
   for (const TensorType& operand : operands) require_broadcasts_to(operand.shape, operands[0].shape);
-  if (epilogue.dtype() != operands[0].dtype)
+  if (epilogue.dtype() != operands[0].dtype && !(is_float(operands[0].dtype) && is_8bit(epilogue.dtype())))
     fail("the epilogue must give {}, but gives {}", to_string(operands[0].dtype), to_string(epilogue.dtype()));
 }
 

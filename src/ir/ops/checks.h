@@ -22,7 +22,7 @@ void require_broadcasts_to(const Shape& shape, const Shape& target);
 size_t spatial_axes(const Shape& input);
 /// Every input that `expr` reads is in `inputs`, with the type that it expects.
 void require_expr_inputs(const Expr& expr, std::span<const TensorType> inputs);
-/// `epilogue` keeps the type of operand 0, and the other operands broadcast to it.
+/// `epilogue` keeps the type of operand 0 or turns a float into an 8-bit type, and the other operands broadcast to it.
 void require_epilogue(const Expr& epilogue, std::span<const TensorType> operands);
 
 }  // namespace burnish::ir

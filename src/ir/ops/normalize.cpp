@@ -19,8 +19,9 @@ std::vector<TensorType> Normalize::infer(std::span<const TensorType> inputs) con
   const TensorType& x = inputs[0];
   require_float(x);
   if (axes < 1 || axes > x.rank()) fail("cannot normalise over the last {} axes of {}", axes, shape_text(x.shape));
-  if (!epilogue.empty()) require_epilogue(epilogue, inputs);
-  return {x};
+  if (epilogue.empty()) return {x};
+  require_epilogue(epilogue, inputs);
+  return {{epilogue.dtype(), x.shape}};
 }
 
 void Normalize::evaluate(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const {

@@ -12,19 +12,21 @@
 namespace burnish::ir {
 namespace {
 
+bool has_8bit_factors(std::span<const TensorType> inputs) { return is_8bit_product(inputs[0].dtype, inputs[1].dtype); }
+
 void require_factors(const Product& op, std::span<const TensorType> inputs) {
   if (inputs.size() < 2 || op.epilogue.empty()) require_input_count(inputs, 2);
-  require_same_dtype(inputs[0], inputs[1]);
+  if (!has_8bit_factors(inputs)) require_same_dtype(inputs[0], inputs[1]);
 }
 
 /// The node's type, once its epilogue is checked against sums of that shape.
 std::vector<TensorType> infer_epilogue(const Product& op, std::span<const TensorType> inputs, Shape shape) {
-  const TensorType sums{inputs[0].dtype, std::move(shape)};
+  const TensorType sums{has_8bit_factors(inputs) ? DType::f32 : inputs[0].dtype, std::move(shape)};
   if (op.epilogue.empty()) return {sums};
   std::vector<TensorType> operands(inputs.begin() + 1, inputs.end());
   operands[0] = sums;
   require_epilogue(op.epilogue, operands);
-  return {sums};
+  return {{op.epilogue.dtype(), sums.shape}};
 }
 
 void apply_epilogue(const Product& op, const Tensor& sums, std::span<const Tensor> inputs, const Tensor& output) {
@@ -106,7 +108,7 @@ std::vector<Attribute> Conv::attributes() {
 
 std::vector<TensorType> Conv::infer(std::span<const TensorType> inputs) const {
   require_factors(*this, inputs);
-  require_float(inputs[0]);
+  if (!has_8bit_factors(inputs)) require_float(inputs[0]);
   const Shape &x = inputs[0].shape, &weights = inputs[1].shape;
   if (weights.size() != spatial_axes(x) + 2)
     fail("the input {} and the weights {} must have the same number of axes", shape_text(x), shape_text(weights));
@@ -145,7 +147,8 @@ std::vector<TensorType> MatMul::infer(std::span<const TensorType> inputs) const 
 }
 
 void MatMul::evaluate(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const {
-  visit_widest(outputs[0].dtype(), [&]<class T>(T, DType widest) {
+  const bool is_quantized = is_8bit_product(inputs[0].dtype(), inputs[1].dtype());
+  visit_widest(is_quantized ? DType::f64 : inputs[0].dtype(), [&]<class T>(T, DType widest) {
     const Tensor sums(widest, outputs[0].shape());
     multiply<T>(inputs[0].to(widest), inputs[1].to(widest), sums);
     apply_epilogue(*this, sums, inputs, outputs[0]);

@@ -8,10 +8,18 @@ namespace burnish::ir {
 
 /// Inputs 0 and 1 are multiplied. Unless `epilogue` is empty, each sum then goes through it as its input 0; its input
 /// i > 0 is the node's input i + 1, which must broadcast to the output. A bias is such an input. The epilogue keeps the
-/// sum's type.
+/// sum's type, or turns a float into an 8-bit type.
+///
+/// The factors have one type, which is also the sum's, unless they are 8-bit: i8 or u8 times i8, summed exactly, or
+/// f8e4m3 times f8e4m3. Those sums are f32.
 struct Product : Op {
   Expr epilogue;
 };
+
+/// Whether a product of these factors is an 8-bit one.
+constexpr bool is_8bit_product(DType x, DType weights) {
+  return weights == DType::i8 ? x == DType::i8 || x == DType::u8 : weights == DType::f8e4m3 && x == weights;
+}
 
 /// x [N, C, spatial...] and weights [K, C / groups, window...] give [N, K, spatial...].
 struct Conv final : Product {
