@@ -1,27 +1,86 @@
 """What Burnish is timed against."""
 
+import contextlib
 import copy
 import io
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 
 import torch
 
-from .measure import Call, Inputs, relative_error, true_fp32
+from .measure import Call, Inputs, Outputs, as_tuple, relative_error, true_fp32
+from .rows import EIGHT_BIT, Row
+
+#: The type that PyTorch computes in beside each precision. It has no 8-bit mode that takes any network.
+_TYPES = {"fp32": torch.float32, "tf32": torch.float32, "bf16": torch.bfloat16}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Peers:
-    calls: dict[str, Call]
     #: The output in true FP32, and how far from it Burnish's may be.
-    expected: torch.Tensor
-    error_limit: float
-    errors: dict[str, float]
-    #: Why a peer is missing. The row is then timed without it, and marked as failed.
-    failure: str | None = None
+    expected: Outputs = ()
+    error_limit: float | None = None
+    calls: dict[str, Call] = field(default_factory=dict)
+    #: The calls of which the fastest is "the peer".
+    rivals: list[str] = field(default_factory=list)
+    #: Why peers are missing. The row is then timed without them, and marked as failed.
+    failures: list[str] = field(default_factory=list)
+
+    def add(self, name: str, prepare: Callable[[], Call], *, is_rival: bool) -> None:
+        try:
+            self.calls[name] = prepare()
+            self.rivals += [name] * is_rival
+        except RuntimeError as error:
+            self.failures.append(f"the peer {name} could not be prepared: {error}")
 
 
-def cpu_peers(network: torch.nn.Module, inputs: Inputs) -> Peers:
+def prepare_peers(row: Row, network: torch.nn.Module, inputs: Inputs, extras: Collection[str]) -> Peers:
+    """`network` is on the CPU, where it stays, and `inputs` are on the device."""
+    on_gpu = inputs[0].is_cuda
+    single = copy.deepcopy(network).cuda() if on_gpu else network
+    narrow, narrow_inputs = _narrowed(single, inputs, _TYPES.get(str(row.precision), torch.float16))
+
+    # The peers run first, since PyTorch would keep the algorithms that an untuned call had chosen.
+    peers = Peers()
+    if "eager" in extras:
+        peers.add("eager_fp32", lambda: lambda: single(*inputs), is_rival=False)
+    if "no-peers" not in extras and not row.ranged:
+        if on_gpu:
+            with true_fp32() if row.precision == "fp32" else contextlib.nullcontext():
+                _add_gpu_peers(peers, row, narrow, narrow_inputs, "compile" in extras)
+        else:
+            peers.add("onnxruntime", lambda: _onnxruntime(network, inputs), is_rival=True)
+
+    torch.backends.cudnn.benchmark = False
+    with true_fp32():
+        peers.expected = _in_pieces(single, inputs)
+    if row.precision == "fp32":
+        peers.error_limit = 1e-3
+    elif row.precision not in EIGHT_BIT:
+        # Random weights amplify rounding, so the limit follows PyTorch's own error in that precision.
+        peers.error_limit = max(1e-2, 2 * relative_error(_in_pieces(narrow, narrow_inputs), peers.expected))
+    if on_gpu:
+        torch.cuda.empty_cache()
+    return peers
+
+
+def _in_pieces(network: torch.nn.Module, inputs: Inputs) -> Outputs:
+    """Every row's worker shares the device's memory."""
+    pieces = [as_tuple(network(*piece)) for piece in zip(*(x.split(8) for x in inputs), strict=True)]
+    return tuple(map(torch.cat, zip(*pieces, strict=True)))
+
+
+def _narrowed(network: torch.nn.Module, inputs: Inputs, dtype: torch.dtype) -> tuple[torch.nn.Module, Inputs]:
+    """FP32 is left as PyTorch's default has it. Otherwise the peers get the easier job: narrow, channels-last input."""
+    if dtype == torch.float32:
+        return network, inputs
+    inputs = tuple(x.to(dtype) if x.is_floating_point() else x for x in inputs)
+    inputs = tuple(x.contiguous(memory_format=torch.channels_last) if x.ndim == 4 else x for x in inputs)
+    return copy.deepcopy(network).to(dtype, memory_format=torch.channels_last), inputs
+
+
+def _onnxruntime(network: torch.nn.Module, inputs: Inputs) -> Call:
+    """In FP32, whatever the row's precision."""
     import onnxruntime
 
     file = io.BytesIO()
@@ -32,52 +91,28 @@ def cpu_peers(network: torch.nn.Module, inputs: Inputs) -> Peers:
     # Its threads may spin within a call, but not after it, when they would slow the next contestant.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     session = onnxruntime.InferenceSession(file.getvalue(), options, providers=["CPUExecutionProvider"])
-
-    def run_session() -> torch.Tensor:
-        return torch.from_numpy(session.run(None, feed)[0])
-
-    expected = network(*inputs)
-    error = relative_error(run_session(), expected)
-    calls = {"onnxruntime": run_session, "eager_fp32": lambda: network(*inputs)}
-    return Peers(calls, expected, max(1e-4, 2 * error), {"onnxruntime": error})
+    return lambda: tuple(map(torch.from_numpy, session.run(None, feed)))
 
 
-def gpu_peers(network: torch.nn.Module, inputs: Inputs, extras: Collection[str], eager_is_peer: bool) -> Peers:
-    """`network` is on the CPU, where it stays, and `inputs` are on the GPU.
+def _add_gpu_peers(peers: Peers, row: Row, network: torch.nn.Module, inputs: Inputs, with_compile: bool) -> None:
+    def frozen() -> Call:
+        script = torch.jit.freeze(torch.jit.trace(network, inputs, check_trace=False))
+        return _Graph(torch.jit.optimize_for_inference(script), inputs)
 
-    The peers get the easier job: FP16 channels-last input, and a bare replay of a CUDA graph.
-    """
-    single = copy.deepcopy(network).cuda()
-    with true_fp32():
-        # In pieces, since every row's worker shares the GPU's memory.
-        expected = torch.cat([single(*piece) for piece in zip(*(x.split(16) for x in inputs), strict=True)]).cpu()
+    def compiled() -> Call:
+        from torch._inductor import config
+
+        config.freezing = True
+        return _Graph(torch.compile(copy.deepcopy(network), mode="max-autotune-no-cudagraphs"), inputs)
 
     torch.backends.cudnn.benchmark = True
-    half = copy.deepcopy(single).half().to(memory_format=torch.channels_last)
-    half_x = tuple(
-        x.half().contiguous(memory_format=torch.channels_last) if x.is_floating_point() else x for x in inputs
-    )
-    calls: dict[str, Call] = {"graph_fp16": _Graph(half, half_x)}
-    if "eager" in extras:
-        calls["eager_fp32"] = lambda: single(*inputs)
-    if "eager" in extras or eager_is_peer:
-        calls["eager_fp16"] = lambda: half(*half_x)
-    failure = None
-    try:
-        frozen = torch.jit.freeze(torch.jit.trace(half, half_x, check_trace=False))
-        calls["graph_frozen"] = _Graph(torch.jit.optimize_for_inference(frozen), half_x)
-        if "compile" in extras:
-            from torch._inductor import config
-
-            config.freezing = True
-            calls["compiled"] = _Graph(torch.compile(copy.deepcopy(half), mode="max-autotune-no-cudagraphs"), half_x)
-    except RuntimeError as error:
-        failure = f"only the peers {', '.join(calls)} could be prepared: {error}"
-
-    errors = {name: relative_error(call(), expected) for name, call in calls.items()}
-    torch.cuda.empty_cache()
-    # Random weights amplify rounding, so the limit follows PyTorch's own error in FP16.
-    return Peers(calls, expected, max(1e-2, 2 * errors["graph_fp16"]), errors, failure)
+    peers.add("graph", lambda: _Graph(network, inputs), is_rival=True)
+    if row.definition.eager_is_peer:
+        peers.add("eager", lambda: lambda: network(*inputs), is_rival=True)
+    if row.precision not in ("fp32", "tf32"):
+        peers.add("graph_frozen", frozen, is_rival=True)
+    if with_compile:
+        peers.add("compiled", compiled, is_rival=False)
 
 
 class _Graph:
@@ -95,6 +130,6 @@ class _Graph:
         with torch.cuda.graph(self._graph, stream=stream):
             self._output = module(*inputs)
 
-    def __call__(self) -> torch.Tensor:
+    def __call__(self) -> Outputs:
         self._graph.replay()
         return self._output

@@ -1,17 +1,17 @@
 """Runs rows side by side in worker processes, in phases, so that no measurement is disturbed by other work."""
 
 import multiprocessing
+import os
 import sys
+import tempfile
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.connection import Connection, wait
-from typing import Any
 
-from .models import Row
+from .results import Result
+from .rows import Row
 from .settings import Settings
-
-Result = dict[str, Any]
 
 
 def _work(row: Row, settings: Settings, parent: Connection) -> None:
@@ -22,7 +22,11 @@ def _work(row: Row, settings: Settings, parent: Connection) -> None:
     try:
         from .worker import run_row
 
-        result = run_row(row, settings, wait_for)
+        with tempfile.TemporaryDirectory() as empty:
+            if "cold" in settings.extras:
+                # NVRTC keeps a cache of its own.
+                os.environ.update(BURNISH_CACHE_DIR=empty, CUDA_CACHE_DISABLE="1")
+            result = run_row(row, settings, wait_for)
     except Exception as error:
         traceback.print_exc()
         result = {"failure": f"{type(error).__name__}: {error}"}
@@ -73,11 +77,13 @@ class _Worker:
 
 
 def run_rows(
-    rows: Sequence[Row], settings: Settings, timeout: float, serial_peers: bool
+    rows: Sequence[Row], settings: Settings, wave: int, timeout: float, serial_peers: bool
 ) -> Iterator[tuple[Row, Result]]:
-    """Prepares all `rows` at once, and gives each result as soon as it is timed.
+    """Prepares and exports all `rows` at once, then builds `wave` at a time, and gives each result once it is timed.
 
-    Rows that are not built `timeout` seconds from now are given up, as is one whose timing takes that long.
+    Builds take turns at measuring by the library's own lock, of which PyTorch's GPU work knows nothing. They also fill
+    every core with compiling, so they lose little by going in waves, and a run that is cut short has rows to show.
+    A row is given up if its preparing, building or timing takes `timeout` seconds.
     """
     start = time.monotonic()
     workers = [_Worker(row, settings) for row in rows]
@@ -86,32 +92,40 @@ def run_rows(
         if worker.result is None:
             print(f"[{time.monotonic() - start:4.0f} s] {worker.row}: ready for {worker.phase}", file=sys.stderr)
         for each in workers:
-            if each.is_waiting and _may_start(each.phase, workers, serial_peers):
+            if each.is_waiting and _may_prepare(each.phase, workers, serial_peers):
                 each.proceed()
 
-    try:
-        _until_idle(workers, start + timeout, on_message)
-        for worker in workers:
-            if worker.is_waiting and worker.phase == "time":
+    def run_phase(phase: str, members: Sequence[_Worker]) -> None:
+        for worker in members:
+            if worker.is_waiting and worker.phase == phase:
                 worker.proceed()
-                _until_idle([worker], time.monotonic() + timeout, lambda _: None)
-            yield worker.row, worker.result or {"failure": f"out of time while waiting for {worker.phase}"}
+        _until_idle(members, time.monotonic() + timeout, on_message)
+
+    try:
+        run_phase("setup", workers)
+        for first in range(0, len(workers), wave):
+            members = workers[first : first + wave]
+            run_phase("build", members)
+            for worker in members:
+                run_phase("time", [worker])
+                yield worker.row, worker.result or {"failure": f"out of time while waiting for {worker.phase}"}
+            _end(members)
     finally:
-        for worker in workers:
-            if worker.result is None:
-                worker.process.kill()
-            worker.pipe.close()
-        for worker in workers:
-            worker.process.join()
+        _end(workers)
 
 
-def _may_start(phase: str, workers: Sequence[_Worker], serial_peers: bool) -> bool:
+def _end(workers: Sequence[_Worker]) -> None:
+    for worker in workers:
+        if worker.result is None:
+            worker.stop("the run ended")
+        worker.pipe.close()
+    for worker in workers:
+        worker.process.join()
+
+
+def _may_prepare(phase: str, workers: Sequence[_Worker], serial_peers: bool) -> bool:
     if phase == "peers":
         return not (serial_peers and any(worker.is_busy and worker.phase == "peers" for worker in workers))
-    if phase == "build":
-        # Builds take turns at measuring by the library's own lock, of which PyTorch's GPU work knows nothing.
-        # They also fill every core with compiling, so an export beside them would take several times as long.
-        return all(worker.result or worker.phase not in ("setup", "peers", "export") for worker in workers)
     return phase == "export"
 
 

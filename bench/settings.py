@@ -7,10 +7,11 @@ from pathlib import Path
 @dataclass(frozen=True)
 class Settings:
     device: str
-    precision: str
     #: For each contestant.
     seconds: float
+    #: For each part of a ranged row.
+    patience: float
     threads: int
-    #: Any of "eager", "compile", "cpp" and "steps".
+    #: Any of "eager", "compile", "no-peers", "cold", "cpp" and "steps".
     extras: frozenset[str]
     engine_folder: Path

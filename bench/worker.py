@@ -1,6 +1,7 @@
 """One row, in a process of its own."""
 
 import json
+import math
 import subprocess
 import time
 import warnings
@@ -14,9 +15,12 @@ import burnish
 import burnish.torch
 
 from .measure import Inputs, latencies, relative_error
-from .models import MODELS, Row
-from .peers import cpu_peers, gpu_peers
+from .peers import prepare_peers
+from .ranged import Ranged
+from .rows import EIGHT_BIT, Row
 from .settings import Settings
+
+_SAMPLES = 8
 
 
 @torch.no_grad()
@@ -24,36 +28,45 @@ def run_row(row: Row, settings: Settings, wait_for: Callable[[str], None]) -> di
     """`wait_for(phase)` returns when the parent lets this worker start that phase."""
     warnings.simplefilter("ignore")
     torch.set_num_threads(settings.threads)
-    network, examples = row.create()
+    network, examples = create(row, settings.device)
     inputs = tuple(example.to(settings.device) for example in examples)
+    ranged = Ranged(row, row.definition.ranges, settings) if row.ranged and row.definition.ranges else None
 
     wait_for("peers")
-    if settings.device == "cuda":
-        peers = gpu_peers(network, inputs, settings.extras, MODELS[row.model].eager_is_peer)
-    else:
-        peers = cpu_peers(network, inputs)
+    peers = prepare_peers(row, network, inputs, settings.extras)
+    peer_errors = {name: relative_error(call(), peers.expected) for name, call in peers.calls.items()}
 
     wait_for("export")
-    fast, seconds = _convert(network, examples, settings, wait_for)
-    path = settings.engine_folder / f"{row.model}_{row.batch}.engine"
+    options: dict[str, Any] = {"precision": row.precision, "shapes": ranged and ranged.declared(network)}
+    if row.precision in EIGHT_BIT:
+        options |= {"calibration": [_samples(row, 2) for _ in range(_SAMPLES // 2)], "tolerance": math.inf}
+    fast, seconds = _convert(network, examples, options, settings, wait_for)
+    if fast.engine.precision != row.precision:
+        raise ValueError(f"{fast.engine.device_name} computes in {fast.engine.precision}, not {row.precision}")
+    path = settings.engine_folder / f"{str(row).replace(':', '_')}.engine"
     fast.engine.save(path)
 
     wait_for("time")
     times = latencies({"burnish": lambda: fast(*inputs), **peers.calls}, settings.device, settings.seconds)
-    result = {
+    if peers.rivals:
+        times["peer"] = min(times[name] for name in peers.rivals)
+    result: dict[str, Any] = {
         "hardware": fast.engine.device_name,
         "threads": settings.threads if settings.device == "cpu" else None,
-        "precision": fast.engine.precision,
         "software": {"torch": str(torch.__version__), "cuda": torch.version.cuda},
         "microseconds": times,
         # After the timing, so that it also shows that repeated calls do no harm.
-        "errors": {"burnish": relative_error(fast(*inputs), peers.expected), **peers.errors},
+        "errors": {"burnish": relative_error(fast(*inputs), peers.expected), **peer_errors},
         "error_limit": peers.error_limit,
         "seconds": seconds,
         "file_bytes": path.stat().st_size,
     }
-    if peers.failure:
-        result["failure"] = peers.failure
+    if ranged:
+        result |= ranged.measure(fast, network)
+        errors = [result["errors"]["burnish"], *(probe["error"] for probe in result["probes"])]
+        result["errors"]["burnish"] = float(torch.tensor(errors).max())
+    if peers.failures:
+        result["failure"] = "; ".join(peers.failures)
     try:
         _add_extras(result, fast.engine, inputs, path, settings)
     except (burnish.Error, OSError, subprocess.SubprocessError) as error:
@@ -61,8 +74,29 @@ def run_row(row: Row, settings: Settings, wait_for: Callable[[str], None]) -> di
     return result
 
 
+def _samples(row: Row, count: int) -> Inputs:
+    return row.definition.inputs(*row.definition.shape(count, row.size))
+
+
+def create(row: Row, device: str) -> tuple[torch.nn.Module, Inputs]:
+    """The network in eval mode, and its inputs, all seeded and on the CPU."""
+    torch.manual_seed(0)
+    network = row.definition.create().eval().requires_grad_(False)
+    # With their initial statistics, batch norms let activations vanish, and comparing outputs would mean nothing.
+    norms = [module for module in network.modules() if isinstance(module, torch.nn.BatchNorm2d)]
+    for norm in norms:
+        norm.train().momentum = 1.0
+    if norms:
+        network.to(device)(*(x.to(device) for x in _samples(row, _SAMPLES)))
+    return network.cpu().eval(), _samples(row, row.batch)
+
+
 def _convert(
-    network: torch.nn.Module, examples: Inputs, settings: Settings, wait_for: Callable[[str], None]
+    network: torch.nn.Module,
+    examples: Inputs,
+    options: dict[str, Any],
+    settings: Settings,
+    wait_for: Callable[[str], None],
 ) -> tuple[burnish.torch.ConvertedModule, dict[str, float]]:
     """Exporting needs only the CPU, so it overlaps other rows' peers. Building waits for a quiet GPU."""
     seconds = {}
@@ -75,10 +109,8 @@ def _convert(
             wait_for("build")
             start = time.perf_counter()
 
-    fast = burnish.torch.convert(
-        network, examples, device=settings.device, precision=settings.precision, progress=progress
-    )
-    return fast, seconds | {"build": time.perf_counter() - start}
+    fast = burnish.torch.convert(network, examples, device=settings.device, progress=progress, **options)
+    return fast, seconds | {"cold_build" if "cold" in settings.extras else "build": time.perf_counter() - start}
 
 
 def _add_extras(result: dict[str, Any], engine: burnish.Engine, inputs: Inputs, path: Path, settings: Settings) -> None:
