@@ -18,6 +18,10 @@ bool lower_any(Planner& planner) {
   return ((op.as<Ops>() && (lower(planner, *op.as<Ops>()), true)) || ...);
 }
 
+bool has_integer_factors(const Planner& planner) {
+  return planner.node().op->as<ir::Product>() && !is_float(planner.input(1).dtype);
+}
+
 void lower_node(Planner& planner) {
   const ir::Node& node = planner.node();
   const auto is_empty = [&](ir::ValueId value) { return element_count(planner.graph().sizes(value)) == 0; };
@@ -26,7 +30,8 @@ void lower_node(Planner& planner) {
     return;
   }
   if (lower_any<ir::ViewOp, ir::Concat, ir::Pad, ir::Elementwise>(planner)) return;
-  if (planner.output_type() == DType::f32 && std::ranges::none_of(node.inputs, is_empty) &&
+  if (planner.output_type() == DType::f32 && !has_integer_factors(planner) &&
+      std::ranges::none_of(node.inputs, is_empty) &&
       lower_any<ir::Conv, ir::MatMul, ir::Pool, ir::AdaptivePool, ir::Resize, ir::SamplingOp, ir::Reduce, ir::Softmax,
                 ir::Normalize, ir::Attention>(planner))
     return;

@@ -22,7 +22,9 @@ std::string term_source(const ir::Term& term, const std::vector<std::string>& in
     return fmt::format("scalar::gelu_for_narrow(t{})", term.args[0]);
   if (term.fn == ir::Fn::input) return inputs.at(term.integer);
   if (term.fn == ir::Fn::literal) return literal_source(term);
-  if (term.fn == ir::Fn::cast) {
+  if (term.fn == ir::Fn::quantize && !is_float(term.dtype))
+    return fmt::format("scalar::quantize<{}>(t{})", type_source(term.dtype), term.args[0]);
+  if (term.fn == ir::Fn::cast || term.fn == ir::Fn::quantize) {
     const std::string cast = fmt::format("scalar::cast<{}>(t{})", wide_source(term.dtype), term.args[0]);
     return is_narrow_float(term.dtype) ? fmt::format("rounded<{}>({})", type_source(term.dtype), cast) : cast;
   }
@@ -40,6 +42,7 @@ std::string type_source(DType dtype) {
     case DType::f16: return "half";
     case DType::bf16: return "bfloat16";
     case DType::f64: return "double";
+    case DType::f8e4m3: return "float8";
     case DType::i8: return "signed char";
     case DType::i16: return "short";
     case DType::i32: return "int";
@@ -56,7 +59,9 @@ std::string type_source(DType dtype) {
 
 std::string expr_source(const ir::Expr& expr, const std::vector<std::string>& inputs, std::string_view result,
                         DType stored) {
-  const std::vector<ir::Term>& terms = expr.terms();
+  std::span<const ir::Term> terms = expr.terms();
+  // Storing does this itself, two at a time. Its argument is the term before it.
+  if (terms.back().fn == ir::Fn::quantize && stored == DType::f8e4m3) terms = terms.first(terms.size() - 1);
   std::string source;
   for (size_t i = 0; i < terms.size(); ++i)
     source += fmt::format("      const {} t{} = {};\n", wide_source(terms[i].dtype), i,

@@ -68,11 +68,15 @@ ConvProblem problem_of(Lowering& lowering, const ir::Node& node) {
   return problem;
 }
 
+/// The type that `x` is multiplied in, by weights of `dtype`.
+DType input_type(const Operand& x, DType dtype) { return ir::is_8bit(dtype) ? x.dtype : dtype; }
+
 /// Copies an input and its weights, where they need it, into the types and layouts that fast kernels want.
 void prepare(const Target& target, ConvInput& input, DType dtype, Route& route) {
   const Operand &x = input.x, &w = input.w;
-  if (x.count() > 0 && (x.dtype != dtype || x.is_callers() || !MatrixLayout(x, false).is_vector_rows(dtype)))
-    route.push_back(repack(target, input.x, new_operand(dtype, x.shape, x.rank() - 1, true)));
+  const DType x_type = input_type(x, dtype);
+  if (x.count() > 0 && (x.dtype != x_type || x.is_callers() || !MatrixLayout(x, false).is_vector_rows(x_type)))
+    route.push_back(repack(target, input.x, new_operand(x_type, x.shape, x.rank() - 1, true)));
   if (!w.is_constant() &&
       (w.dtype != dtype || w.is_callers() || w.offset != 0 || w.strides != contiguous_strides(w.shape)))
     route.push_back(repack(target, input.w, new_operand(dtype, w.shape)));
@@ -90,7 +94,8 @@ void cut_patches(const Target& target, ConvProblem& problem, DType dtype, Route&
     return;
   const Sizes& from = input.x.strides;
   const Sizes shape{problem.images(), h.out, w.out, input.channels(), h.size, w.size};
-  const Operand rows = new_operand(dtype, {shape[0], h.out, w.out, input.channels() * input.window.taps()}, 3, true);
+  const Operand rows = new_operand(input_type(input.x, dtype),
+                                   {shape[0], h.out, w.out, input.channels() * input.window.taps()}, 3, true);
   route.push_back(copy_step(
       target,
       input.x.viewed({shape, {from[0], from[1] * h.size, from[2] * w.size, from[3], from[1], from[2]}, input.x.offset}),
@@ -165,7 +170,7 @@ Route batched_route(Lowering& lowering, const ir::Node& node) {
 Route empty_sum_route(Lowering& lowering, const ir::Node& node) {
   const Epilogue epilogue = epilogue_of(lowering, node, lowering.place(node.outputs[0], false));
   std::vector<ir::Expr> inputs = inputs_of(epilogue, -1);
-  inputs[0] = zero(epilogue.expr.dtype());
+  inputs[0] = zero(inputs_of(epilogue, 0)[0].dtype());
   return {
       elementwise_step(lowering.target, epilogue.expr.substitute(inputs), epilogue.operands, epilogue.y, node.layers)};
 }

@@ -16,7 +16,7 @@ constexpr int64_t kLanes = 16;
 /// argument, and not a narrow float. `result` may be one of `args`.
 void apply_function(Fn fn, DType dtype, const std::array<const void*, 3>& args, void* result, int64_t count);
 
-/// `scalar::quantize` from f32 or f64 to i8 or u8, likewise.
+/// `scalar::quantize` from f32 or f64 to i8 or u8, for any count.
 void quantize_integers(DType from, const void* values, DType to, void* result, int64_t count);
 
 }  // namespace burnish::ir

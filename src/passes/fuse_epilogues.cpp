@@ -27,13 +27,18 @@ bool is_host(const Sweep& sweep, ValueId value) {
   return sweep.producer(value) && epilogue_of(*sweep.producer(value)->op) && sweep.is_private(value);
 }
 
-/// The inputs of `node` that hosts make for it alone, and whose type it keeps.
+/// Whether an epilogue may turn `from` into `to`.
+bool may_become(const TensorType& from, const TensorType& to) {
+  return from == to || (from.shape == to.shape && from.dtype == DType::f32 && is_8bit(to.dtype));
+}
+
+/// The inputs of `node` that hosts make for it alone, and that an epilogue may turn into its result.
 std::vector<ValueId> find_hosts(const Sweep& sweep, const Node& node) {
   const TensorType& type = sweep.type(node.outputs[0]);
   std::vector<ValueId> hosts;
   for (const ValueId input : node.inputs) {
     if (!broadcasts_to(sweep.type(input).shape, type.shape)) return {};
-    if (is_host(sweep, input) && sweep.type(input) == type && std::ranges::find(hosts, input) == hosts.end())
+    if (is_host(sweep, input) && may_become(sweep.type(input), type) && std::ranges::find(hosts, input) == hosts.end())
       hosts.push_back(input);
   }
   return hosts;

@@ -116,6 +116,7 @@ class Lowering {
       if (const auto& constant = graph_.values[id].constant; constant && constant->dtype() == DType::f32)
         peaks[id] = peak_magnitude(*constant);
     for (const Node& node : graph_.nodes) {
+      if (is_8bit(graph_.type(node.outputs[0]).dtype)) continue;  // its scales may be huge, but it saturates
       double peak = peak_literal(terms_of(node)), passed_on = peak;
       for (size_t i = 0; i < (node.op->as<Attention>() ? kMask : node.inputs.size()); ++i) {
         const ValueId input = node.inputs[i];

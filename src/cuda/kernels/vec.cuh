@@ -63,8 +63,40 @@ struct bfloat16 {
   }
 };
 
+/// E4M3, which saturates. Two of them make a 16-bit word.
+struct float8 {
+  unsigned char bits;
+
+  static INLINE float unpack(unsigned word, int i) {
+#if BURNISH_FEATURES >= 89
+    unsigned halves;
+    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(static_cast<unsigned short>(word)));
+    return half::unpack(halves, i);
+#else
+    // With its bits moved into place, it is a half that is 256 times too small.
+    const unsigned code = word >> 8 * i, magnitude = code & 0x7f;
+    return half::unpack((code & 0x80) << 8 | (magnitude == 0x7f ? 0x7fff : magnitude << 7), 0) * 256;
+#endif
+  }
+  static INLINE unsigned pack(float low, float high) {
+#if BURNISH_FEATURES >= 89
+    unsigned short word;
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %2, %1;" : "=h"(word) : "f"(low), "f"(high));
+    return word;
+#else
+    return round(low) | round(high) << 8;
+#endif
+  }
+  static INLINE unsigned round(float value) {
+    const float size = fminf(fabsf(value), 448);
+    const unsigned bits = __float_as_uint(size) - (120u << 23), sign = __float_as_uint(value) >> 31 << 7;
+    if (value != value) return 0x7f;
+    return sign | (size < 1.f / 64 ? __float2uint_rn(size * 512) : (bits + 0x7ffffu + (bits >> 20 & 1)) >> 20);
+  }
+};
+
 template <class T>
-constexpr bool kNarrow = kSame<T, half> || kSame<T, bfloat16>;
+constexpr bool kNarrow = kSame<T, half> || kSame<T, bfloat16> || kSame<T, float8>;
 
 /// The type that arithmetic on a stored T is done in.
 template <class T>
@@ -79,7 +111,9 @@ INLINE float rounded(float value) {
 /// Narrow floats stay packed in words until they are used, so that nothing waits for a load early.
 template <class T, int V>
 struct alignas(least(16, sizeof(T) * V)) Vec {
-  using Word = If<kNarrow<T>, If<V == 1, unsigned short, unsigned>, T>;
+  static constexpr int kBits = 8 * sizeof(T);
+  using Single = If<sizeof(T) == 1, unsigned char, unsigned short>;
+  using Word = If<kNarrow<T>, If<V == 1, Single, If<sizeof(T) == 1, unsigned short, unsigned>>, T>;
   static constexpr int kWords = kNarrow<T> ? ceil_div(V, 2) : V;
   Word words[kWords];
 
@@ -105,7 +139,7 @@ struct alignas(least(16, sizeof(T) * V)) Vec {
   /// Element i as it is stored.
   INLINE T stored(int i) const {
     if constexpr (kNarrow<T>)
-      return {static_cast<unsigned short>(words[i / 2] >> i % 2 * 16)};
+      return {static_cast<Single>(words[i / 2] >> i % 2 * kBits)};
     else
       return words[i];
   }
@@ -113,7 +147,7 @@ struct alignas(least(16, sizeof(T) * V)) Vec {
   /// Sets element i of a vector that was zero there.
   INLINE void put(int i, T value) {
     if constexpr (kNarrow<T>)
-      words[i / 2] |= static_cast<unsigned>(value.bits) << i % 2 * 16;
+      words[i / 2] |= static_cast<unsigned>(value.bits) << i % 2 * kBits;
     else
       words[i] = value;
   }

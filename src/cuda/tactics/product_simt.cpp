@@ -19,7 +19,10 @@ struct Sections {
   int64_t count, rows, filters, channels;
   bool batched;
 
-  DType sum_type() const { return is_float(w.dtype) && w.dtype != DType::f64 ? DType::f32 : w.dtype; }
+  DType sum_type() const {
+    if (w.dtype == DType::i8) return DType::i32;
+    return is_float(w.dtype) && w.dtype != DType::f64 ? DType::f32 : w.dtype;
+  }
 };
 
 struct Config {

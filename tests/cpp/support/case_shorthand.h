@@ -85,5 +85,6 @@ void add_elementwise_cases(Cases& cases);
 void add_movement_cases(Cases& cases);
 void add_sampling_cases(Cases& cases);
 void add_transformer_cases(Cases& cases);
+void add_quantized_cases(Cases& cases);
 
 }  // namespace burnish::testing::shorthand

@@ -13,6 +13,7 @@ std::vector<OpCase> op_cases() {
   shorthand::add_movement_cases(cases);
   shorthand::add_sampling_cases(cases);
   shorthand::add_transformer_cases(cases);
+  shorthand::add_quantized_cases(cases);
   return cases;
 }
 
