@@ -6,3 +6,6 @@ target_link_libraries(lenet PRIVATE burnish::burnish)
 
 add_executable(classify_caffe cpp/classify_caffe.cpp)
 target_link_libraries(classify_caffe PRIVATE burnish::burnish)
+
+add_library(swiglu MODULE cpp/swiglu.cpp)
+target_link_libraries(swiglu PRIVATE burnish::burnish)

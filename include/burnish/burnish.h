@@ -7,6 +7,7 @@
 #include "burnish/inspect.h"
 #include "burnish/log.h"
 #include "burnish/network.h"
+#include "burnish/operators.h"
 #include "burnish/profile.h"
 #include "burnish/tensor.h"
 #include "burnish/weights.h"

@@ -6,20 +6,41 @@ from types import ModuleType
 
 from . import _core
 from ._build import build, load
-from ._core import Engine, Error, Network, Profile, StepTime, TensorInfo, Value, devices, read_wts, write_wts
+from ._core import (
+    Dimension,
+    Engine,
+    Error,
+    Network,
+    Profile,
+    StepTime,
+    TensorInfo,
+    Value,
+    devices,
+    load_operators,
+    read_wts,
+    registered_operators,
+    write_wts,
+)
+from ._operators import CudaKernel, TensorSpec, register_operator
 
 __all__ = [
+    "CudaKernel",
+    "Dimension",
     "Engine",
     "Error",
     "Network",
     "Profile",
     "StepTime",
     "TensorInfo",
+    "TensorSpec",
     "Value",
     "build",
     "devices",
     "load",
+    "load_operators",
     "read_wts",
+    "register_operator",
+    "registered_operators",
     "write_wts",
 ]
 __version__ = _core.version

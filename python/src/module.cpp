@@ -9,6 +9,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "network.h"
+#include "operators.h"
 #include "profile.h"
 #include "runner.h"
 
@@ -137,6 +138,7 @@ NB_MODULE(_core, module) {
   }
 
   bind_network(module);
+  bind_operators(module);
   module.def("build", build_engine, "network"_a, "device"_a, "precision"_a.none(), "shapes"_a, "bounds"_a, "outputs"_a,
              "keep_fp32"_a, "workspace"_a.none(), "progress"_a.none(), WithoutGil());
   module.def("load", load_engine, "path"_a, "device"_a, "replan"_a, "progress"_a.none(), WithoutGil());

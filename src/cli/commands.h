@@ -18,7 +18,7 @@ struct ModelArguments {
   bool allow_random_weights = false;
   std::string device = "auto";
   std::optional<std::string> precision;
-  std::vector<std::string> shapes, outputs, keep_fp32;
+  std::vector<std::string> operators, shapes, outputs, keep_fp32;
   std::optional<size_t> workspace;
   bool no_replan = false;
 };

@@ -31,6 +31,7 @@ void add_model_options(CLI::App& app, ModelArguments& model) {
     return app.add_option(name, variable, help)->type_name(type)->allow_extra_args(false)->group("Building");
   };
   add("--weights", model.weights, "FILE", "A .caffemodel, or a .wts file that replaces the model's weights");
+  add("--operators", model.operators, "LIBRARY", "A shared library of custom operators");
   add("--device", model.device, "auto|cpu|cuda[:N]", "Where to run; auto is the first GPU, or else the CPU");
   add("--precision", model.precision, "fp32|fp16", "The narrowest type to compute in; by default the model's own");
   add("--shape", model.shapes, "NAME=SHAPE", "An input's shape, such as 1x3x224x224, or its range, MIN:OPT:MAX");

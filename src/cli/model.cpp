@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "burnish/operators.h"
 #include "messages.h"
 
 namespace burnish::cli {
@@ -21,6 +22,7 @@ BuildOptions parse_options(const ModelArguments& arguments) {
 }
 
 std::variant<Network, Engine> open(const ModelArguments& arguments, const BuildOptions& options) {
+  for (const std::string& library : arguments.operators) load_operators(library);
   // Reading a damaged engine as a model would blame the wrong format.
   if (is_engine_file(arguments.path) || arguments.path.extension() == ".engine") {
     if (arguments.weights) fail<UsageError>("--weights is for models, and {} is an engine", arguments.path.string());

@@ -20,6 +20,9 @@ constexpr Flag kFlags[] = {
     {"output", "NAME,...", "Any named tensors, in place of the model's outputs"},
     {"loadEngine", "FILE", "A Burnish engine, in place of a model"},
     {"saveEngine", "FILE", "Where to save the engine"},
+    {"plugins", "LIBRARY,...", "Shared libraries of Burnish's custom operators"},
+    {"staticPlugins", "LIBRARY,...", "The same"},
+    {"dynamicPlugins", "LIBRARY,...", "The same"},
     {"fp16", "", "Compute in FP16"},
     {"bf16", "", "Not supported yet"},
     {"int8", "", "Not supported yet"},
@@ -59,7 +62,6 @@ constexpr std::string_view kMeaningless =
 /// These would change the engine or what is measured, so they cannot be passed over.
 constexpr std::pair<std::string_view, std::string_view> kRefused[] = {
     {" useDLACore buildDLAStandalone ", "Burnish does not run on DLA"},
-    {" plugins staticPlugins dynamicPlugins ", "Burnish cannot load TensorRT's plugins"},
     {" inputIOFormats outputIOFormats ", "inputs and outputs keep the model's types and layout"},
     {" layerPrecisions layerOutputTypes precisionConstraints ", "use 'burnish build --keep-fp32 GLOB'"},
     {" batch maxBatch ", "give the batch size in --shapes, or in --minShapes, --optShapes and --maxShapes"},
@@ -203,6 +205,8 @@ ModelArguments model_arguments(const Given& given) {
   if (given.has("model") && !given.has("deploy")) fail<UsageError>("--model holds the weights for --deploy");
   ModelArguments model;
   model.path = *given.text(given.has("onnx") ? "onnx" : given.has("deploy") ? "deploy" : "loadEngine");
+  for (const char* name : {"plugins", "staticPlugins", "dynamicPlugins"})
+    for (const std::string& library : given.list(name)) model.operators.push_back(library);
   model.device = given.text("device").value_or("auto");
   if (model.device.find_first_not_of("0123456789") == std::string::npos) model.device = "cuda:" + model.device;
 

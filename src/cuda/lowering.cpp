@@ -5,6 +5,7 @@
 
 #include "base/message.h"
 #include "cuda/expr_source.h"
+#include "cuda/tactics/custom.h"
 #include "cuda/tactics/tactics.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/product.h"
@@ -156,6 +157,7 @@ Route Lowering::lower_concat(const ir::Node& node, int64_t axis) {
 
 Route Lowering::lower_node(const ir::Node& node) {
   const ir::Op& op = *node.op;
+  if (op.as<ir::Custom>()) return lower_custom(*this, node);
   if (const auto* view = op.as<ir::ViewOp>()) return lower_view(node, *view);
   if (const auto* attend = op.as<ir::Attention>()) return lower_attention(*this, node, *attend);
   if (const auto* concat = op.as<ir::Concat>()) return lower_concat(node, concat->axis);
@@ -216,7 +218,7 @@ std::vector<Stage> Lowering::run() {
         [&] {
           const ir::ValueId result = node.outputs[0];
           type_source(graph.type(result).dtype);  // refuses a type that kernels lack, while the node can be named
-          if (element_count(graph.sizes(result)) == 0) {
+          if (element_count(graph.sizes(result)) == 0 && node.outputs.size() == 1) {
             place(result, false);
           } else if (node.op->as<ir::Product>()) {
             stages.push_back(lower_product(*this, index));

@@ -146,10 +146,12 @@ class CudaPlan final : public plan::Plan {
     const size_t bytes = ends.size() * sizeof(uint64_t);
     const DeviceMemory stamps = program_->gpu.allocate_on(stream, bytes);
     enqueue_copy(stamps.get(), ends.data(), bytes, stream);
-    const OwnedGraphExec graph = instantiate(capture([&](CUstream recording) {
-      instance.sequence.enqueue_timed(recording, program_->loaded_restride, reinterpret_cast<uint64_t*>(stamps.get()));
-    }));
-    for (int run = 0; run < 3; ++run)
+    const auto enqueue = [&](CUstream on) {
+      instance.sequence.enqueue_timed(on, program_->loaded_restride, reinterpret_cast<uint64_t*>(stamps.get()));
+    };
+    const OwnedGraphExec graph = instance.sequence.waits() ? nullptr : instantiate(capture(enqueue));
+    if (!graph) enqueue(stream);
+    for (int run = 0; graph && run < 3; ++run)
       check(driver().cuGraphLaunch(graph.get(), stream), "launch a graph");  // the last counts
     enqueue_copy(ends.data(), stamps.get(), bytes, stream);
     instance.finish(staging, stream);

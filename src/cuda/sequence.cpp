@@ -26,6 +26,7 @@ Sequence::Sequence(const Gpu& gpu, std::span<const Loaded> launches, const Resol
   for (const Loaded& loaded : launches) {
     const std::vector<Argument>& arguments = loaded.launch->arguments;
     const size_t index = bound_.size();
+    waits_ |= loaded.launch->waits;
     bound_.push_back({loaded, std::vector<void*>(arguments.size()), loaded.launch->parameters});
     for (size_t i = 0; i < arguments.size(); ++i) redirect(index, i, resolve(*arguments[i].memory, index));
   }
@@ -98,6 +99,7 @@ void Sequence::enqueue_all(CUstream stream) {
 }
 
 void Sequence::record() {
+  if (waits_) return;
   graph_ = capture([&](CUstream stream) {
     for (size_t index = 0; index < size(); ++index) {
       enqueue(index, stream);
@@ -112,6 +114,7 @@ void Sequence::record() {
 }
 
 void Sequence::update(size_t index) {
+  if (waits_) return;
   Bound& bound = bound_[index];
   const Launch& launch = *bound.loaded.launch;
   void* parameters = bound.parameters.data();
@@ -124,7 +127,8 @@ void Sequence::update(size_t index) {
   check(driver().cuGraphExecKernelNodeSetParams(executable_.get(), bound.node, &node), "update a graph");
 }
 
-void Sequence::replay(CUstream stream) const {
+void Sequence::replay(CUstream stream) {
+  if (waits_) return enqueue_all(stream), synchronize(stream);
   check(driver().cuGraphLaunch(executable_.get(), stream), "launch a graph");
 }
 

@@ -46,7 +46,9 @@ class Sequence {
   void record();
   /// Brings the graph up to date with a launch's redirected arguments.
   void update(size_t index);
-  void replay(CUstream stream) const;
+  void replay(CUstream stream);
+  /// Whether a launch waits. Then nothing is recorded, and `replay` launches one by one, and waits for the end.
+  bool waits() const { return waits_; }
 
  private:
   struct Bound {
@@ -60,7 +62,7 @@ class Sequence {
   void enqueue(size_t index, CUstream stream);
 
   const Gpu* gpu_;
-  bool chains_;
+  bool chains_, waits_ = false;
   std::vector<Bound> bound_;
   OwnedGraph graph_;
   OwnedGraphExec executable_;

@@ -59,6 +59,8 @@ struct Launch {
   size_t shared_bytes = 0;
   /// A custom operator's code, which is never timed on made-up data, and never starts before the launch ahead ends.
   bool is_foreign = false;
+  /// Its `call` waits for the stream, so the launches around it cannot be recorded as a graph.
+  bool waits = false;
 
   /// Enqueues work, given each argument's address, in a way that stream capture can record. It may be called from any
   /// thread, and never gets the caller's memory, whose address changes after capture.

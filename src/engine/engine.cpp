@@ -6,6 +6,7 @@
 #include "base/message.h"
 #include "engine/devices.h"
 #include "engine/file.h"
+#include "engine/operators.h"
 #include "engine/text.h"
 
 namespace burnish {
@@ -69,6 +70,7 @@ Engine make_engine(Program program, std::unique_ptr<plan::Backend> backend, IfNo
   impl->inputs = describe_ports(program, program.graph.inputs);
   impl->outputs = describe_ports(program, program.graph.outputs);
   impl->device = backend->device();
+  check_operators(program.graph, impl->device);
   if (const auto sizes = tuned_sizes(program.symbols)) {
     impl->tuned = tuned_plan(program, *backend, *sizes, if_no_plan, progress);
   } else {

@@ -10,6 +10,7 @@
 
 #include "base/files.h"
 #include "base/message.h"
+#include "ir/ops/custom.h"
 
 namespace burnish {
 namespace engine {
@@ -118,6 +119,8 @@ Program read_program(std::string contents, std::string_view source) {
   const size_t weights_start = std::min(header_end + padding(header_end).size(), bytes.size());
   try {
     return decode(bytes.substr(sizeof preamble, preamble.header_bytes), bytes.substr(weights_start), owner);
+  } catch (const ir::UnregisteredOperator& error) {
+    fail("cannot load {}: {}", source, error.what());
   } catch (const Error& error) {
     fail("{} is not a valid engine: {}", source, error.what());
   }

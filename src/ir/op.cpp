@@ -4,6 +4,7 @@
 
 #include "base/message.h"
 #include "ir/ops/attention.h"
+#include "ir/ops/custom.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/indexed.h"
 #include "ir/ops/movement.h"
@@ -68,6 +69,8 @@ std::string Op::text() const {
 }
 
 std::unique_ptr<Op> make_op(std::string_view name) {
+  if (name.starts_with(Custom::kPrefix))
+    return std::make_unique<Custom>(std::string(name.substr(Custom::kPrefix.size())));
   return make_one_of<Elementwise, Conv, MatMul, Pool, AdaptivePool, Reduce, Softmax, Normalize, Attention, Reshape,
                      Transpose, Slice, Expand, Concat, Pad, Gather, GatherElements, Scatter, TopK, NonMaxSuppression,
                      CumSum, Resize, GridSample, RoiAlign, DimValues>(name);

@@ -91,7 +91,7 @@ Graph specialize(const Graph& graph, const Bindings& bindings) {
     // What could have been folded before was left on purpose, as a large Expand may be.
     const bool was_foldable =
         !bound.was_symbolic && !node.inputs.empty() && std::ranges::all_of(node.inputs, was_known);
-    if (!was_foldable && !bound.is_symbolic && std::ranges::all_of(node.inputs, is_known)) {
+    if (!was_foldable && !bound.is_symbolic && node.op->can_evaluate() && std::ranges::all_of(node.inputs, is_known)) {
       naming_errors(label, [&] { fold(result, node); });
     } else {
       result.nodes.push_back(std::move(node));

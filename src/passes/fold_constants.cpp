@@ -62,7 +62,7 @@ void fold_constants(Graph& graph) {
       if (!sweep.constant(input)) return std::nullopt;
       inputs.push_back(*sweep.constant(input));
     }
-    if (!has_constant_attributes(*node.op)) return std::nullopt;
+    if (!has_constant_attributes(*node.op) || !node.op->can_evaluate()) return std::nullopt;
     const ValueId output = node.outputs[0];
     const Sizes shape = sweep.graph().sizes(output);
     if (!is_weight[output] && is_large_broadcast(*node.op, inputs, shape)) return std::nullopt;

@@ -7,6 +7,7 @@
 
 #include "base/message.h"
 #include "ir/ops/attention.h"
+#include "ir/ops/custom.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/normalize.h"
 #include "ir/ops/product.h"
@@ -100,8 +101,10 @@ class Lowering {
   void keep_inputs() {
     Flags is_input = flags();
     for (const Port& port : graph_.inputs) wide_[port.value] = is_input[port.value] = true;
-    for (const Node& node : graph_.nodes)
+    for (const Node& node : graph_.nodes) {
       if (node.op->as<Product>() && is_input[node.inputs[1]]) keep_layer(node, "its weights are an input");
+      if (node.op->as<Custom>()) keep_layer(node, "a custom operator takes the model's own types");
+    }
   }
 
   void keep_named(const std::string& glob) {

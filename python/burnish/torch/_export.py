@@ -18,6 +18,7 @@ from torch.onnx._internal.exporter import _core as onnx_exporter
 from torch.onnx._internal.exporter import _ir_passes, _registration
 
 from .._core import Error
+from . import _custom
 from ._axes import Axes, DynamicAxis, Function, agree, samples
 from ._guards import RangeFinder
 from ._onnx import DOMAIN, OPSET, Exported, Symbol, hand_over, state_error
@@ -110,7 +111,8 @@ def _trace(flat: torch.nn.Module, examples: Mapping[str, torch.Tensor], axes: Ax
 
 
 def export(traced: Traced, flat: FlatModule) -> Exported:
-    model = onnx_exporter._exported_program_to_onnx_program(traced.program, registry=_registry()).model
+    registry = _registry(traced.program.graph)
+    model = onnx_exporter._exported_program_to_onnx_program(traced.program, registry=registry).model
     _finish(model, list(traced.inputs), flat.outputs().names)
     examples = {name: node.meta["val"] for name, node in traced.inputs.items()}
     return hand_over(*_split_weights(model), examples, traced.axes, traced.symbols)
@@ -186,8 +188,14 @@ def _runner(program: torch.export.ExportedProgram) -> Function:
     return run
 
 
+def _registry(graph: torch.fx.Graph | None = None) -> _registration.ONNXRegistry:
+    registry = _shared_registry()
+    _custom.teach(registry, [*_custom.registered(), *(_custom.unknown(graph, registry) if graph else [])])
+    return registry
+
+
 @functools.cache
-def _registry() -> _registration.ONNXRegistry:
+def _shared_registry() -> _registration.ONNXRegistry:
     registry = _registration.ONNXRegistry.from_torchlib(opset_version=OPSET)
     for operator, translate in _adaptive_pools().items():
         registry.register_op(operator, translate)

@@ -1,5 +1,6 @@
 #include "base/message.h"
 #include "cpu/ops/lower.h"
+#include "ir/ops/custom.h"
 
 namespace burnish::cpu {
 
@@ -12,16 +13,17 @@ void lower_to_reference(Planner& planner) {
   for (int i = 0; i < node.outputs.size(); ++i)
     places.push_back(planner.new_output(row_major(planner.output_shape(i).size()), i));
 
-  planner.emit_whole("reference", places, [node, places](void* const* addresses) {
-    std::vector<Tensor> tensors;
-    tensors.reserve(places.size());
-    for (size_t i = 0; i < places.size(); ++i) tensors.push_back(places[i].tensor(addresses[i]));
-    try {
-      node.op->evaluate(std::span(tensors).first(node.inputs.size()), std::span(tensors).last(node.outputs.size()));
-    } catch (const Error& error) {
-      fail("{}: {}", node.label(), error.what());
-    }
-  });
+  planner.emit_whole(
+      node.op->as<ir::Custom>() ? "custom" : "reference", places, [node, places](void* const* addresses) {
+        std::vector<Tensor> tensors;
+        tensors.reserve(places.size());
+        for (size_t i = 0; i < places.size(); ++i) tensors.push_back(places[i].tensor(addresses[i]));
+        try {
+          node.op->evaluate(std::span(tensors).first(node.inputs.size()), std::span(tensors).last(node.outputs.size()));
+        } catch (const Error& error) {
+          fail("{}: {}", node.label(), error.what());
+        }
+      });
 }
 
 }  // namespace burnish::cpu

@@ -68,6 +68,15 @@ Value Builder::add(std::shared_ptr<ir::Op> op, const std::vector<Value>& inputs)
   return value;
 }
 
+std::vector<Value> Builder::add_opaque(ir::OpPtr op, const std::vector<Value>& inputs) {
+  std::vector<ir::ValueId> ids(inputs.size());
+  std::ranges::transform(inputs, ids.begin(), &Value::id);
+  std::vector<Value> outputs;
+  for (const ir::ValueId id : graph_.add_node(std::move(op), std::move(ids), {layer_}))
+    outputs.push_back(track(id, {Dependence::data}));
+  return outputs;
+}
+
 Value Builder::compose(const std::function<ir::ValueId(const Emitter&)>& composition) {
   const size_t first = graph_.nodes.size();
   // After a refusal too, since the model's other nodes are still tried.
@@ -207,11 +216,13 @@ ir::Graph Builder::finish() && {
   for (const ir::Port& port : graph_.inputs) live[port.value] = true;
   for (const ir::Port& port : graph_.outputs) live[port.value] = true;
   const auto is_dead = [&](const ir::Node& node) {
-    return !live[node.outputs[0]] || graph_.values[node.outputs[0]].constant;
+    return std::ranges::none_of(node.outputs, [&](ir::ValueId id) -> bool { return live[id]; }) ||
+           graph_.values[node.outputs[0]].constant;
   };
   for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
     if (is_dead(*node)) continue;
     for (const ir::ValueId id : node->inputs) live[id] = true;
+    for (const ir::ValueId id : node->outputs) live[id] = true;
   }
   std::erase_if(graph_.nodes, is_dead);
 

@@ -48,6 +48,8 @@ class Builder {
   /// An i64 tensor of `shape` that holds `values`.
   Value sizes(const ir::Shape& values, const Sizes& shape);
   Value add(std::shared_ptr<ir::Op> op, const std::vector<Value>& inputs);
+  /// Adds a node with any number of outputs, which are never worked out while importing.
+  std::vector<Value> add_opaque(ir::OpPtr op, const std::vector<Value>& inputs);
   /// Adds one of the compositions in import/lower/.
   Value compose(const std::function<ir::ValueId(const Emitter&)>& composition);
 

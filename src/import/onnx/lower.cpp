@@ -90,7 +90,9 @@ class Lowering {
     std::string message = "cannot import the model:";
     for (const std::string& problem : problems) message += (problems.size() > 1 ? "\n  " : " ") + problem;
     if (scope_.lacks_operators())
-      message += "\nTo import only the part before these nodes, choose its tensors as outputs.";
+      message +=
+          "\nTo import only the part before these nodes, choose its tensors as outputs. To supply an operator, "
+          "register it as a custom one.";
     throw Error(message);
   }
 

@@ -4,6 +4,7 @@
 
 #include "base/message.h"
 #include "import/onnx/context.h"
+#include "import/onnx/custom.h"
 #include "import/onnx/registry.h"
 
 namespace burnish::onnx {
@@ -84,7 +85,8 @@ std::vector<std::string> Scope::convert() {
 }
 
 void Scope::convert(const proto::NodeProto& node, const std::string& layer) {
-  const Converter* converter = find_converter(operator_name(node));
+  const Converter custom = custom_converter(operator_name(node));
+  const Converter* converter = custom ? &custom : find_converter(operator_name(node));
   const proto::FunctionProto* function = converter ? nullptr : find_function(source_, node);
   if (!converter && !function) return unsupported_[operator_name(node)].push_back(node_name(node));
 
