@@ -8,6 +8,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include "burnish/refit.h"
 #include "network.h"
 #include "operators.h"
 #include "profile.h"
@@ -50,6 +51,12 @@ Runner build_engine(const Network& network, std::string_view device, std::option
 Runner load_engine(const Path& path, std::string_view device, bool replan, nb::handle progress) {
   return Runner(
       Engine::load(path, {.device = parse_device(device), .replan = replan, .progress = interruptible(progress)}));
+}
+
+Runner refit_engine(const Runner& runner, nb::handle weights, bool replan) {
+  const Weights given = to_weights(weights, read_weights);
+  const nb::gil_scoped_release released;
+  return Runner(refit(runner.engine(), given, {.replan = replan, .progress = interruptible(Py_None)}));
 }
 
 Runner deserialize_engine(const nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>& bytes,
@@ -110,6 +117,13 @@ void bind_engine(nb::module_& module) {
       .def(
           "save", [](const Runner& self, const Path& path) { self.engine().save(path); }, "path"_a, WithoutGil(),
           "Leaves either the old file or the whole new one at `path`.")
+      .def("refit", refit_engine, "weights"_a, nb::kw_only(), "replan"_a = true,
+           "Gives a new engine with the same tuning and other weights: a state_dict, or the path of a .wts file, an "
+           "ONNX "
+           "model or a .caffemodel. With replan=False, weights that need other kernels are an error.")
+      .def_prop_ro(
+          "weights", [](const Runner& self) { return required_weights(self.engine()); }, nb::rv_policy::copy,
+          "The weights that `refit` must be given.")
       .def_prop_ro(
           "inputs", [](const Runner& self) { return self.engine().inputs(); }, nb::rv_policy::copy)
       .def_prop_ro(

@@ -68,11 +68,6 @@ Weights read_without_gil(const Path& path) {
   return read_wts(path);
 }
 
-Weights to_weights(nb::handle weights) {
-  Path path;
-  return nb::try_cast(weights, path) ? read_without_gil(path) : copies(weights);
-}
-
 nb::dict read_arrays(const Path& path) {
   const Weights weights = read_without_gil(path);
   std::map<int64_t, std::string> by_line;
@@ -196,6 +191,13 @@ void bind_layers(nb::class_<Network>& network) {
 }
 
 }  // namespace
+
+Weights to_weights(nb::handle weights, Weights (*read)(const Path&)) {
+  Path path;
+  if (!nb::try_cast(weights, path)) return copies(weights);
+  const nb::gil_scoped_release released;
+  return read(path);
+}
 
 void bind_network(nb::module_& module) {
   nb::class_<Value>(module, "Value", "A tensor of a network that is being defined.")

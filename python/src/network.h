@@ -14,6 +14,9 @@ namespace nb = nanobind;
 /// Adds `Network`, `Value`, `read_wts` and `write_wts`.
 void bind_network(nb::module_& module);
 
+/// A copy of a mapping's arrays, or what `read` gives for a path.
+Weights to_weights(nb::handle weights, Weights (*read)(const std::filesystem::path&) = read_wts);
+
 // These are for a `TensorInfo` or an `nn::Value`.
 
 template <class Info>

@@ -39,6 +39,14 @@ struct BuildCommand {
   void execute() const;
 };
 
+struct RefitCommand {
+  std::string engine, weights, output;
+  std::string device = "auto";
+  bool no_replan = false;
+
+  void execute() const;
+};
+
 struct RunCommand {
   ModelArguments model;
   RecipeArguments recipe;

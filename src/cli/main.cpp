@@ -78,6 +78,18 @@ void add_build(CLI::App& parent, BuildCommand& command) {
   app.callback([&] { command.execute(); });
 }
 
+void add_refit(CLI::App& parent, RefitCommand& command) {
+  CLI::App& app = *parent.add_subcommand("refit", "Give an engine new weights, and keep its tuning");
+  app.add_option("ENGINE", command.engine, "The engine to start from")->required()->type_name("FILE");
+  app.add_option("--weights", command.weights, "A .wts file, a .caffemodel, or an ONNX model to take them from")
+      ->required()
+      ->type_name("FILE");
+  app.add_option("-o,--output", command.output, "The engine file to write")->required()->type_name("ENGINE");
+  app.add_option("--device", command.device, "The device whose plan is checked")->type_name("auto|cpu|cuda[:N]");
+  app.add_flag("--no-replan", command.no_replan, "Fail rather than tune anything");
+  app.callback([&] { command.execute(); });
+}
+
 void add_run(CLI::App& parent, RunCommand& command) {
   CLI::App& app = *parent.add_subcommand("run", "Run a model or an engine on arrays or images");
   add_model_options(app, command.model);
@@ -139,11 +151,13 @@ void parse_and_execute(int argc, char** argv) {
   app.require_subcommand(0, 1);
 
   BuildCommand build;
+  RefitCommand refit;
   RunCommand run;
   BenchCommand bench;
   ProfileCommand profile;
   InspectCommand inspect;
   add_build(app, build);
+  add_refit(app, refit);
   add_run(app, run);
   add_bench(app, bench);
   add_profile(app, profile);

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/message.h"
+#include "engine/blueprint.h"
 #include "engine/devices.h"
 #include "engine/engine.h"
 #include "engine/network.h"
@@ -49,17 +50,16 @@ void set_precision(Program& program, const BuildOptions& options, std::vector<pa
 
 }  // namespace
 
-Imported import_network(const Network& network, const BuildOptions& options) {
+Imported import_network(const Network& network, const BuildOptions& options, importer::Provenance* provenance) {
   std::vector<std::string> outputs = network.impl().outputs;
   for (const std::string& name : options.outputs)
     if (std::ranges::count(outputs, name) == 0) outputs.push_back(name);
   const importer::Source& source = *network.impl().source;
   const ShapeChoice shapes = choose_shapes(source.inputs(), options);
-  return {source.import({outputs, shapes.shapes}), shapes};
+  return {source.import({outputs, shapes.shapes, provenance}), shapes};
 }
 
-Engine build_graph(ir::Graph graph, std::unique_ptr<plan::Backend> backend, const BuildOptions& options,
-                   const ShapeChoice& shapes) {
+Program make_program(ir::Graph graph, const BuildOptions& options, const ShapeChoice& shapes) {
   const auto progress = [&](size_t done) {
     if (options.progress) options.progress("Optimising the graph", done, 2);
   };
@@ -71,6 +71,14 @@ Engine build_graph(ir::Graph graph, std::unique_ptr<plan::Backend> backend, cons
   program.symbols = settle_symbols(program.graph, shapes);
   progress(2);
   set_precision(program, options, std::move(widened));
+  return program;
+}
+
+Engine build_graph(ir::Graph graph, std::unique_ptr<plan::Backend> backend, const BuildOptions& options,
+                   const ShapeChoice& shapes, importer::Provenance provenance) {
+  auto blueprint = make_blueprint(graph, std::move(provenance), options);
+  Program program = make_program(std::move(graph), options, shapes);
+  program.blueprint = std::move(blueprint);
   Engine result = make_engine(std::move(program), std::move(backend), IfNoPlan::plan, options.progress);
   report_widening(result);
   return result;
@@ -81,10 +89,11 @@ Engine build_graph(ir::Graph graph, std::unique_ptr<plan::Backend> backend, cons
 Engine build(const Network& network, const BuildOptions& options) {
   if (options.precision) engine::require_supported(*options.precision);
   auto backend = engine::open_backend(options.device);
-  auto [graph, shapes] = engine::import_network(network, options);
+  importer::Provenance provenance;
+  auto [graph, shapes] = engine::import_network(network, options, &provenance);
   BuildOptions completed = options;
   completed.metadata.merge(network.metadata());
-  return engine::build_graph(std::move(graph), std::move(backend), completed, shapes);
+  return engine::build_graph(std::move(graph), std::move(backend), completed, shapes, std::move(provenance));
 }
 
 Engine build(const Engine& engine, const BuildOptions& options) {

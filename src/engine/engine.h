@@ -7,6 +7,7 @@
 #include "burnish/engine.h"
 #include "engine/plan_cache.h"
 #include "engine/program.h"
+#include "import/provenance.h"
 #include "plan/backend.h"
 
 namespace burnish {
@@ -42,12 +43,16 @@ struct Imported {
   ir::Graph graph;
   ShapeChoice shapes;
 };
-Imported import_network(const Network& network, const BuildOptions& options);
+Imported import_network(const Network& network, const BuildOptions& options,
+                        importer::Provenance* provenance = nullptr);
+
+/// Optimises an imported graph, and sets its precision.
+Program make_program(ir::Graph graph, const BuildOptions& options, const ShapeChoice& shapes);
 
 /// `build`, for a graph that is already imported, and whose inputs have the shapes in `shapes`. Of `options`, it leaves
 /// the device, shapes, bounds and outputs to its caller.
 Engine build_graph(ir::Graph graph, std::unique_ptr<plan::Backend> backend, const BuildOptions& options = {},
-                   const ShapeChoice& shapes = {});
+                   const ShapeChoice& shapes = {}, importer::Provenance provenance = {});
 
 }  // namespace engine
 }  // namespace burnish

@@ -6,6 +6,7 @@
 
 #include "base/message.h"
 #include "burnish/proto/engine.pb.h"
+#include "engine/blueprint.h"
 
 namespace burnish::engine {
 namespace {
@@ -172,7 +173,7 @@ void write_port(const ir::Port& port, format::Port& to) {
   to.set_value(port.value);
 }
 
-void write_graph(const ir::Graph& graph, WeightWriter weights, format::Graph& to) {
+void write_graph(const ir::Graph& graph, WeightWriter& weights, format::Graph& to) {
   for (const ir::Value& value : graph.values) write_value(value, weights, *to.add_values());
   for (const ir::Node& node : graph.nodes) write_node(node, *to.add_nodes());
   for (const ir::Port& port : graph.inputs) write_port(port, *to.add_inputs());
@@ -231,6 +232,27 @@ SavedPlan read_plan(const format::Plan& from) {
   return plan;
 }
 
+void write_blueprint(const Blueprint& blueprint, WeightWriter& weights, format::Blueprint& to) {
+  write_graph(blueprint.graph, weights, *to.mutable_graph());
+  write_graph(blueprint.recipe, weights, *to.mutable_recipe());
+  for (const ir::Value& setting : blueprint.settings) write_value(setting, weights, *to.add_settings());
+  append(blueprint.unused, to.mutable_unused());
+  if (blueprint.precision) to.set_precision(std::string(to_string(*blueprint.precision)));
+  append(blueprint.keep_fp32, to.mutable_keep_fp32());
+}
+
+Blueprint read_blueprint(const format::Blueprint& from, std::string_view weights, const std::shared_ptr<void>& owner) {
+  Blueprint blueprint{.graph = read_graph(from.graph(), weights, owner),
+                      .recipe = read_graph(from.recipe(), weights, owner),
+                      .unused = {from.unused().begin(), from.unused().end()},
+                      .keep_fp32 = to_vector(from.keep_fp32())};
+  for (const format::Value& setting : from.settings())
+    blueprint.settings.push_back(read_value(setting, weights, owner));
+  if (from.has_precision()) blueprint.precision = parse_precision(from.precision());
+  blueprint.verify();
+  return blueprint;
+}
+
 Program read_program(const format::Header& from, std::string_view weights, const std::shared_ptr<void>& owner) {
   Program program{.graph = read_graph(from.graph(), weights, owner), .precision = parse_precision(from.precision())};
   program.symbols = read_symbols(from, program.graph);
@@ -238,6 +260,8 @@ Program read_program(const format::Header& from, std::string_view weights, const
   if (from.has_workspace()) program.workspace = from.workspace();
   for (const format::Pair& pair : from.metadata()) program.metadata[pair.key()] = pair.value();
   for (const format::Plan& plan : from.plans()) program.plans.push_back(read_plan(plan));
+  if (from.has_blueprint())
+    program.blueprint = std::make_shared<Blueprint>(read_blueprint(from.blueprint(), weights, owner));
   return program;
 }
 
@@ -254,7 +278,9 @@ Encoded encode(const Program& program) {
   Encoded encoded;
   format::Header header;
   header.set_release(BURNISH_VERSION);
-  write_graph(program.graph, WeightWriter(encoded.weights), *header.mutable_graph());
+  WeightWriter weights(encoded.weights);
+  write_graph(program.graph, weights, *header.mutable_graph());
+  if (program.blueprint) write_blueprint(*program.blueprint, weights, *header.mutable_blueprint());
   for (const auto& [name, symbol] : program.symbols) write_symbol(name, symbol, *header.add_symbols());
   header.set_precision(std::string(to_string(program.precision)));
   for (const WideLayer& wide : program.wide_layers) write_pair(wide.layer, wide.reason, *header.add_wide_layers());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,6 +10,8 @@
 #include "ir/graph.h"
 
 namespace burnish::engine {
+
+struct Blueprint;
 
 struct SavedPlan {
   /// It suits a backend with this fingerprint, in this release, at these sizes.
@@ -29,6 +32,8 @@ struct Program {
   std::optional<size_t> workspace;
   Metadata metadata;
   std::vector<SavedPlan> plans;
+  /// Null if it cannot be refitted.
+  std::shared_ptr<const Blueprint> blueprint;
 };
 
 }  // namespace burnish::engine

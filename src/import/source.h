@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "burnish/weights.h"
+#include "import/provenance.h"
 #include "ir/graph.h"
 
 namespace burnish::importer {
@@ -26,6 +27,8 @@ struct Request {
   std::vector<std::string> outputs;
   /// Replaces an input's declared shape, and may hold symbols.
   std::map<std::string, ir::Shape> shapes;
+  /// Is filled in, if there is one.
+  Provenance* provenance = nullptr;
 };
 
 /// A model with its weights.

@@ -14,14 +14,17 @@ using namespace ir;
 constexpr size_t kSmallBytes = 256;
 
 void merge_constants(Graph& graph) {
-  std::map<std::tuple<DType, Sizes, std::string_view>, ValueId> seen;
+  std::map<std::tuple<DType, Sizes, std::string_view, const void*>, ValueId> seen;
   std::set<ValueId> merged;
   for (Node& node : graph.nodes) {
     for (ValueId& input : node.inputs) {
       const std::optional<Tensor>& constant = graph.values[input].constant;
-      if (!constant || constant->bytes() > kSmallBytes) continue;
-      const std::string_view bytes(constant->data<char>(), constant->bytes());
-      const ValueId first = seen.try_emplace({constant->dtype(), constant->shape(), bytes}, input).first->second;
+      if (!constant) continue;
+      const bool is_small = constant->bytes() <= kSmallBytes;
+      const std::string_view bytes(constant->data<char>(), is_small ? constant->bytes() : 0);
+      const void* memory = is_small ? nullptr : constant->data();
+      const ValueId first =
+          seen.try_emplace({constant->dtype(), constant->shape(), bytes, memory}, input).first->second;
       if (first == input) continue;
       if (merged.insert(input).second)
         std::ranges::copy(graph.values[input].origins, std::back_inserter(graph.values[first].origins));

@@ -19,7 +19,7 @@ void remove_identities(ir::Graph& graph);
 void simplify_pools(ir::Graph& graph);
 /// Computes the nodes that do not depend on the inputs.
 void fold_constants(ir::Graph& graph);
-/// Keeps one of each set of equal nodes, and of equal small constants.
+/// Keeps one of each set of equal nodes, of equal small constants, and of constants that share their memory.
 void merge_duplicates(ir::Graph& graph);
 /// Turns gathers of one position into slices, and avoids the reshapes that would take copies or part a product from
 /// what follows it.

@@ -78,7 +78,7 @@ class Backend {
   /// `graph` has constant shapes.
   virtual std::unique_ptr<Plan> plan(const ir::Graph& graph, const PlanOptions& options) = 0;
   /// The saved plan, with no timing or compiling; or null if it cannot be used here, as when it needs an absent
-  /// library.
+  /// library. After a refit, `graph` may differ from the one that was planned, and need kernels that were not saved.
   virtual std::unique_ptr<Plan> restore(const ir::Graph& graph, std::string_view saved) = 0;
 
   /// Uninitialised, contiguous memory on the device.

@@ -21,7 +21,7 @@ from .._core import Error
 from . import _custom
 from ._axes import Axes, DynamicAxis, Function, agree, samples
 from ._guards import RangeFinder
-from ._onnx import DOMAIN, OPSET, Exported, Symbol, hand_over, state_error
+from ._onnx import DOMAIN, OPSET, Exported, Symbol, hand_over, key_list, state_error
 from ._signature import FlatModule
 
 _SCOPES = "pkg.torch.onnx.name_scopes"
@@ -47,6 +47,11 @@ class Traced:
             for node, spec in pairs
             if spec.target in state
         }
+
+    @functools.cached_property
+    def keys(self) -> dict[str, torch.Tensor]:
+        """The module's `state_dict`."""
+        return {name.removeprefix(FlatModule.PREFIX): tensor for name, tensor in self.program.state_dict.items()}
 
     @property
     def outputs(self) -> list[Node]:
@@ -113,7 +118,7 @@ def _trace(flat: torch.nn.Module, examples: Mapping[str, torch.Tensor], axes: Ax
 def export(traced: Traced, flat: FlatModule) -> Exported:
     registry = _registry(traced.program.graph)
     model = onnx_exporter._exported_program_to_onnx_program(traced.program, registry=registry).model
-    _finish(model, list(traced.inputs), flat.outputs().names)
+    _finish(model, list(traced.inputs), flat.outputs().names, {key: FlatModule.PREFIX + key for key in traced.keys})
     examples = {name: node.meta["val"] for name, node in traced.inputs.items()}
     return hand_over(*_split_weights(model), examples, traced.axes, traced.symbols)
 
@@ -141,7 +146,8 @@ def export_part(
         weight.name, tensor = traced.weights[node]
         weight.const_value = onnx_exporter.TorchTensor(tensor, weight.name)
         model.graph.register_initializer(weight)
-    _finish(model, [node.name for node in inputs], [f"output.{node.name}" for node in outputs])
+    keys = {name: name for name in model.graph.initializers if name in traced.keys}
+    _finish(model, [node.name for node in inputs], [f"output.{node.name}" for node in outputs], keys)
     examples = {node.name: node.meta["val"] for node in inputs}
     return hand_over(*_split_weights(model), examples, *_axes_of(examples, traced))
 
@@ -224,11 +230,13 @@ def _adaptive_pools() -> dict[Any, Callable[..., Any]]:
     }
 
 
-def _finish(model: ir.Model, input_names: Sequence[str], output_names: Sequence[str]) -> None:
-    """Gives inputs, outputs, weights and layers the names that the module's author knows."""
+def _finish(model: ir.Model, input_names: Sequence[str], output_names: Sequence[str], keys: Mapping[str, str]) -> None:
+    """Gives inputs, outputs, weights and layers the names that the module's author knows. `keys` has the present name
+    for each key of the `state_dict`."""
     # The version stays the same, but this also inlines functions and drops what is unused.
     version_converter.convert_version(model, OPSET, fallback=True)
     graph = model.graph
+    keyed = {key: graph.initializers.get(name) for key, name in keys.items()}
     for node in graph:
         # The importer names layers from this list of ever longer module paths.
         if scopes := node.metadata_props.get(_SCOPES):
@@ -245,6 +253,7 @@ def _finish(model: ir.Model, input_names: Sequence[str], output_names: Sequence[
         if name not in graph.initializers:
             weight.name = name
     NameFixPass()(model)
+    model.metadata_props.update(key_list({key: "" if value is None else value.name for key, value in keyed.items()}))
 
 
 def _split_weights(model: ir.Model) -> tuple[onnx.ModelProto, dict[str, torch.Tensor]]:

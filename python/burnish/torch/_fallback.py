@@ -163,8 +163,13 @@ class Splitter:
         with explained():
             return _export.export_part(self._traced, inputs, weights, nodes, outputs), inputs
 
+    def _keys_among(self, nodes: Iterable[Node]) -> list[str]:
+        names = (self._traced.weights[node][0] for node in nodes if node in self._traced.weights)
+        return [name for name in names if name in self._traced.keys]
+
     def build(self, build: Callable[[Exported], Engine], device: torch.device) -> Hybrid:
         engines: list[Engine] = []
+        engine_keys: list[list[str]] = []
         steps: list[Any] = []
         computed: set[Node] = set()
 
@@ -183,6 +188,7 @@ class Splitter:
                 part, inputs = self._export(members, outputs)
                 steps.append(([node.name for node in outputs], len(engines), _refs(tuple(inputs)), {}))
                 engines.append(build(part))
+                engine_keys.append(self._keys_among(self._gather(set(members), outputs)[1]))
         run_in_pytorch((), self._traced.outputs)
 
         # A result must not share the memory of a weight.
@@ -204,6 +210,9 @@ class Splitter:
             if node in self._refused and not _is_size(node)
         ]
         description = Hybrid.describe(graph, self._traced.describe_inputs(), self._device, fallbacks)
+        description["keys"] = list(self._traced.keys)
+        description["engine_keys"] = engine_keys
+        description["weight_names"] = [self._traced.weights[node][0] for node in weights]
         return Hybrid(description, engines, [self._traced.weights[node][1] for node in weights], device)
 
 

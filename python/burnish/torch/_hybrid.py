@@ -105,6 +105,29 @@ class Hybrid:
         self._run([functools.partial(profiled, engine) for engine in self.engines], inputs)
         return times
 
+    def refit(self, state: Mapping[str, torch.Tensor], *, replan: bool = True) -> "Hybrid":
+        """Gives a new one, as `Engine.refit` does."""
+        keys = set(self.description.get("keys", ()))
+        if not keys:
+            raise Error("this module cannot be refitted, as it was converted with no named weights; convert it again")
+        own = dict(zip(self.description["weight_names"], self.weights, strict=True))
+        needs = self.description["engine_keys"]
+        problems = {
+            "these are missing": (own.keys() & keys).union(*needs) - state.keys(),
+            "these have another shape": {
+                key for key in own.keys() & state.keys() if state[key].shape != own[key].shape
+            },
+            "the model has no place for": state.keys() - keys,
+        }
+        if lines := [f"{what}: {', '.join(map(repr, sorted(names)))}" for what, names in problems.items() if names]:
+            raise Error("cannot refit the module: " + "; ".join(lines))
+        engines = [
+            engine.refit({name: state[name] for name in names}, replan=replan) if names else engine
+            for engine, names in zip(self.engines, needs, strict=True)
+        ]
+        weights = [state.get(name, old).to(old.dtype) for name, old in own.items()]
+        return Hybrid(self.description, engines, weights, self.device)
+
     def _run(self, engines: Sequence[Callable[..., Any]], inputs: Sequence[Any]) -> Any:
         self._check(inputs)
         with torch.no_grad(), torch.autocast(self.device.type, enabled=False):

@@ -72,12 +72,28 @@ class ConvertedModule(torch.nn.Module):
         inputs = self._flatten(args, kwargs)
         return list(self._program.profile(*inputs))
 
+    def refit(self, state_dict: Mapping[str, Any], *, replan: bool = True) -> None:
+        """Takes the weights of a whole `state_dict` of the original module, and keeps the tuning. After an error,
+        nothing has changed. With `replan=False`, weights that need other kernels are an error."""
+        self._require_program()
+        if not isinstance(state_dict, Mapping):
+            raise Error(f"refit takes a state_dict, but was given a {type(state_dict).__name__}")
+        state = {
+            key: value.detach().cpu() if isinstance(value, torch.Tensor) else value
+            for key, value in state_dict.items()
+            if not key.endswith("_extra_state")
+        }
+        self._adopt(self._program.refit(state, replan=replan), self._signature, self._outputs)
+
+    def _require_program(self) -> None:
+        if self._is_empty():
+            raise Error(f"this {type(self).__name__} is empty; call load_state_dict() first")
+
     def _is_empty(self) -> bool:
         return "_program" not in vars(self)
 
     def _flatten(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
-        if self._is_empty():
-            raise Error(f"this {type(self).__name__} is empty; call load_state_dict() first")
+        self._require_program()
         return self._signature.flatten(args, kwargs)
 
     def _slow_forward(self, *args: Any, **kwargs: Any) -> Any:

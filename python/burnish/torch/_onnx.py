@@ -61,6 +61,11 @@ def hand_over(
     )
 
 
+def key_list(names: Mapping[str, str]) -> dict[str, str]:
+    """The metadata that tells the importer which tensor each key of the `state_dict` is, for refitting."""
+    return {"burnish.state_dict": "".join(f"{key}\t{name}\n" for key, name in names.items())}
+
+
 def _element_type(name: str, tensor: torch.Tensor) -> int:
     if tensor.is_complex():
         raise Error(f"'{name}' is complex; use torch.view_as_real")

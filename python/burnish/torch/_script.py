@@ -15,7 +15,7 @@ import torch
 from .. import _core
 from .._core import Error
 from ._axes import Axes, DynamicAxis, agree, samples
-from ._onnx import DOMAIN, OPSET, Exported, Symbol, first_success, hand_over, size_error, state_error
+from ._onnx import DOMAIN, OPSET, Exported, Symbol, first_success, hand_over, key_list, size_error, state_error
 from ._signature import FlatModule
 
 
@@ -121,6 +121,8 @@ def _export(
     model = onnx.load_from_string(file.getvalue())
     for node in model.graph.node:
         node.name = node.name.removeprefix("/module")
+    keys = {name.removeprefix(FlatModule.PREFIX): name for name in traced.state_dict()}
+    onnx.helper.set_model_props(model, key_list(keys))
     exported = hand_over(model, {}, examples, axes, symbols)
     if axes.dynamic:
         _check_other_sizes(traced, exported, examples, axes)

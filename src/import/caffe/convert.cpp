@@ -43,6 +43,7 @@ class Lowering {
     }
     supply_.report(net_.file.path);
     for (const Top top : outputs) builder_.add_output(net_.name(top), values_.at(top));
+    if (request.provenance != nullptr) *request.provenance = builder_.provenance();
     return std::move(builder_).finish();
   }
 
@@ -151,7 +152,14 @@ class Lowering {
 
 ir::Graph convert_net(const Net& net, const std::vector<importer::Input>& inputs, const Weights& weights,
                       const importer::Request& request) {
-  return Lowering(net, weights).run(inputs, request);
+  ir::Graph graph = Lowering(net, weights).run(inputs, request);
+  if (request.provenance != nullptr) {
+    request.provenance->is_exact = true;
+    // A caffemodel also has the layers that only training uses.
+    if (weights.file)
+      for (const auto& [name, blob] : weights.file->named_blobs()) request.provenance->known.insert(name);
+  }
+  return graph;
 }
 
 }  // namespace burnish::caffe

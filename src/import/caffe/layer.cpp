@@ -33,8 +33,7 @@ Value Layer::blob(const ir::Shape& shape, Spread spread) {
          ir::shape_text(shape));
   }
   const int index = blobs_read_++;
-  return builder_.constant(supply_.take(spec_, index, ir::to_sizes(shape), spread),
-                           fmt::format("{}.{}", spec_.name(), index));
+  return builder_.constant(supply_.take(spec_, index, ir::to_sizes(shape), spread), blob_name(spec_.name(), index));
 }
 
 void Layer::check_all_read() const {

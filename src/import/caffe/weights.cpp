@@ -53,6 +53,15 @@ Tensor take_tensor(proto::Blob& blob) {
   return adopt(*blob.mutable_data(), DType::f32, shape);
 }
 
+std::string blob_name(const std::string& layer, size_t index) { return fmt::format("{}.{}", layer, index); }
+
+std::map<std::string, Tensor> Caffemodel::named_blobs() const {
+  std::map<std::string, Tensor> named;
+  for (const auto& [layer, blobs] : layers)
+    for (size_t index = 0; index < blobs.size(); ++index) named.emplace(blob_name(layer, index), blobs[index]);
+  return named;
+}
+
 Caffemodel read_caffemodel(const std::filesystem::path& path) {
   const std::string bytes = read_file(path);
   proto::StoredNet net;

@@ -18,10 +18,16 @@ class Blob;
 /// As float32, taking over the blob's memory. Throws if its values do not fill its shape.
 Tensor take_tensor(proto::Blob& blob);
 
+/// "conv1.0".
+std::string blob_name(const std::string& layer, size_t index);
+
 struct Caffemodel {
   std::filesystem::path path;
   /// The blobs of each layer that has some, by its name.
   std::multimap<std::string, std::vector<Tensor>> layers;
+
+  /// By `blob_name`.
+  std::map<std::string, Tensor> named_blobs() const;
 };
 
 Caffemodel read_caffemodel(const std::filesystem::path& path);

@@ -167,6 +167,10 @@ ir::Graph Definition::import(const importer::Request& request) const {
     if (std::string& name = graph.values[values[i]].name; name.empty()) name = layer.name;
   }
   for (const Output& output : outputs) graph.outputs.push_back({output.name, values[output.layer]});
+  if (request.provenance != nullptr) {
+    *request.provenance = {.folds = {.values = graph.values}, .trained = used, .is_exact = true};
+    for (const auto& [name, tensor] : weights_.tensors) request.provenance->known.insert(name);
+  }
   return graph;
 }
 

@@ -38,7 +38,7 @@ Value Builder::input(std::string name, ir::TensorType type) {
 
 Value Builder::constant(const Tensor& tensor, const std::string& name) {
   const ir::ValueId id = graph_.add_constant(tensor, name);
-  if (!name.empty()) graph_.values[id].origins = {name};
+  if (!name.empty()) weights_.insert(name);
   return track(id, {Dependence::nothing});
 }
 
@@ -171,13 +171,19 @@ void Builder::fold_node(const ir::Node& node) {
   output.origins.assign(origins.begin(), origins.end());
 }
 
-std::optional<Symbolic> Builder::symbolic(ir::ValueId id) const {
-  const std::optional<Tensor>& constant = graph_.values[id].constant;
-  if (!constant) return symbolic_.at(id);
-  return constant->count() <= kMaxSymbolicElements ? Symbolic::of(*constant) : std::nullopt;
+const Tensor& Builder::read(ir::ValueId id) {
+  const ir::Value& value = graph_.values[id];
+  settings_.insert(value.origins.begin(), value.origins.end());
+  return *value.constant;
 }
 
-std::optional<Symbolic> Builder::evaluate_symbolically(const ir::Node& node) const {
+std::optional<Symbolic> Builder::symbolic(ir::ValueId id) {
+  const std::optional<Tensor>& constant = graph_.values[id].constant;
+  if (!constant) return symbolic_.at(id);
+  return constant->count() <= kMaxSymbolicElements ? Symbolic::of(read(id)) : std::nullopt;
+}
+
+std::optional<Symbolic> Builder::evaluate_symbolically(const ir::Node& node) {
   std::vector<Symbolic> inputs;
   for (const ir::ValueId id : node.inputs) {
     std::optional<Symbolic> input = symbolic(id);
@@ -188,19 +194,24 @@ std::optional<Symbolic> Builder::evaluate_symbolically(const ir::Node& node) con
 }
 
 std::optional<Tensor> Builder::fold(Value value) {
+  return precompute(value) ? std::optional(read(value.id())) : std::nullopt;
+}
+
+bool Builder::precompute(Value value) {
   switch (origins_[value.id()].dependence) {
     case Dependence::nothing:
       resolve(value.id());
-      return graph_.values[value.id()].constant;
+      return true;
     case Dependence::sizes: {
       // Such as the channel count, picked out of a shape whose batch is symbolic.
       const std::optional<ir::Shape> elements = dims(value);
-      if (!elements || !ir::is_constant(*elements)) return {};
+      if (!elements || !ir::is_constant(*elements)) return false;
       const Tensor tensor = make_tensor(DType::i64, graph_.sizes(value.id()), ir::to_sizes(*elements));
-      return graph_.values[value.id()].constant = tensor.to(value.dtype());
+      graph_.values[value.id()].constant = tensor.to(value.dtype());
+      return true;
     }
     default:
-      return {};
+      return false;
   }
 }
 
@@ -209,6 +220,19 @@ std::optional<ir::Shape> Builder::dims(Value value) {
   resolve(value.id());
   const std::optional<Symbolic> known = symbolic(value.id());
   return known ? known->integers() : std::nullopt;
+}
+
+importer::Provenance Builder::provenance() const {
+  importer::Provenance result{
+      .folds = {.values = graph_.values}, .known = weights_, .trained = weights_, .settings = settings_};
+  const auto is_constant = [&](ir::ValueId id) { return graph_.values[id].constant.has_value(); };
+  const auto has_origins = [&](ir::ValueId id) { return !graph_.values[id].origins.empty(); };
+  for (const ir::Node& node : graph_.nodes) {
+    if (is_constant(node.outputs[0]) && std::ranges::all_of(node.inputs, is_constant) &&
+        std::ranges::any_of(node.inputs, has_origins))
+      result.folds.nodes.push_back({node.op, node.inputs, node.outputs});
+  }
+  return result;
 }
 
 ir::Graph Builder::finish() && {
@@ -246,7 +270,7 @@ Value reshape(Value x, const ir::Shape& shape) {
   if (x.shape() == shape) return x;
   const Value result = add_node(ir::Reshape(shape), {x});
   // Costs nothing, since the elements are shared.
-  if (x.builder().graph().values[x.id()].constant) x.builder().fold(result);
+  if (x.builder().graph().values[x.id()].constant) x.builder().precompute(result);
   return result;
 }
 

@@ -8,12 +8,14 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
 #include "import/lower/emitter.h"
 #include "import/lower/symbolic.h"
+#include "import/provenance.h"
 #include "ir/graph.h"
 
 namespace burnish::lower {
@@ -61,6 +63,8 @@ class Builder {
 
   /// Makes `value` a constant and gives its elements, if it does not depend on the model's inputs.
   std::optional<Tensor> fold(Value value);
+  /// `fold` for a caller that does not look at the elements, so that they may still be refitted.
+  bool precompute(Value value);
   /// The elements of an integer `value`, if they follow from the sizes of the model's inputs.
   std::optional<ir::Shape> dims(Value value);
 
@@ -72,6 +76,8 @@ class Builder {
   const ir::Graph& graph() const { return graph_; }
   /// The graph, with only what its outputs need.
   ir::Graph finish() &&;
+  /// With every weight counted as trained.
+  importer::Provenance provenance() const;
 
  private:
   /// What a value's elements depend on, from least to most.
@@ -86,8 +92,10 @@ class Builder {
   /// Works out `id`, which does not depend on data, and first all that it is computed from.
   void resolve(ir::ValueId id);
   void fold_node(const ir::Node& node);
-  std::optional<Symbolic> symbolic(ir::ValueId id) const;
-  std::optional<Symbolic> evaluate_symbolically(const ir::Node& node) const;
+  std::optional<Symbolic> symbolic(ir::ValueId id);
+  /// The elements of a constant, which the graph's form may depend on from now on.
+  const Tensor& read(ir::ValueId id);
+  std::optional<Symbolic> evaluate_symbolically(const ir::Node& node);
 
   ir::Graph graph_;
   std::vector<Origin> origins_;
@@ -95,6 +103,7 @@ class Builder {
   std::unordered_map<ir::ValueId, std::optional<Symbolic>> symbolic_;
   std::unordered_map<ir::ValueId, std::vector<Value>> sequences_;
   std::string layer_;
+  std::set<std::string> weights_, settings_;
 };
 
 /// Adds a node with one output.

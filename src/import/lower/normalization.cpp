@@ -8,7 +8,7 @@ namespace {
 
 Value folded(const Formula& formula) {
   const Value value = emit(formula);
-  value.builder().fold(value);
+  value.builder().precompute(value);
   return value;
 }
 

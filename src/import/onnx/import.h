@@ -23,6 +23,8 @@ struct ImportOptions {
   /// Host data for initializers, or for inputs that then become constants, used instead of what the file has. This is
   /// how a PyTorch module's weights arrive without protobuf's 2 GB limit. A contiguous tensor is shared, not copied.
   std::map<std::string, Tensor> weights;
+  /// Is filled in, if there is one.
+  importer::Provenance* provenance = nullptr;
 };
 
 using importer::Input;
@@ -41,6 +43,8 @@ class Model {
   /// empty, and otherwise those that it reads.
   ir::Graph import(const ImportOptions& options = {}) const;
 
+  /// The initializers, under every name that they have.
+  NamedTensors weights() const;
   /// `weights` as `ImportOptions` takes them. Throws unless they and the model's weights match one to one.
   NamedTensors match_weights(const Weights& weights) const;
 

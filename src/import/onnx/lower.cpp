@@ -4,6 +4,7 @@
 #include "base/message.h"
 #include "import/onnx/context.h"
 #include "import/onnx/scope.h"
+#include "import/onnx/weight_roles.h"
 
 namespace burnish::onnx {
 namespace {
@@ -11,7 +12,10 @@ namespace {
 class Lowering {
  public:
   Lowering(const Model::Source& source, const ImportOptions& options)
-      : source_(source), graph_(source.model.graph()), options_(options) {}
+      : source_(source), graph_(source.model.graph()), options_(options) {
+    if (keys_)
+      for (const auto& [key, name] : *keys_) key_of_[name] = key;
+  }
 
   ir::Graph run() {
     add_weights();
@@ -19,6 +23,7 @@ class Lowering {
     report(scope_.convert());
     const std::vector<Value> values = scope_.outputs();
     for (size_t i = 0; i < values.size(); ++i) builder_.add_output(outputs_[i], values[i]);
+    if (options_.provenance != nullptr) *options_.provenance = provenance();
     return std::move(builder_).finish();
   }
 
@@ -49,9 +54,46 @@ class Lowering {
         fail("the weight given for '{}' is {} {}, but the model declares {} {}", name, to_string(tensor.dtype()),
              ir::shape_text(ir::to_shape(tensor.shape())), to_string(declared.dtype), ir::shape_text(declared.shape));
       }
-      if (scope_.needs(name)) scope_.define(name, builder_.constant(tensor.contiguous(), name));
+      if (scope_.needs(name)) define_weight(name, tensor.contiguous());
     }
+    for (const proto::TensorProto& tensor : graph_.initializer()) add_stored_weight(tensor.name());
+    // Weights that are equal now, and so are stored once, need not stay so when they are refitted.
+    for (const proto::NodeProto& node : graph_.node())
+      if (node.output_size() == 1 && source_.aliases.contains(node.output(0))) add_stored_weight(node.output(0));
     scope_.add_initializers();
+  }
+
+  void add_stored_weight(const std::string& name) {
+    if (!scope_.needs(name) || options_.weights.contains(name)) return;
+    const ir::TensorType type = declared_type(name);
+    if (keys_ ? !key_of_.contains(name) : !roles_.is_weight(name, type.dtype, element_count(ir::to_sizes(type.shape))))
+      return;
+    const proto::TensorProto* stored = source_.stored(name);
+    if (!read_.contains(stored)) read_.emplace(stored, source_.read(*stored));
+    define_weight(name, read_.at(stored));
+  }
+
+  void define_weight(const std::string& name, const Tensor& tensor) {
+    const auto key = key_of_.find(name);
+    scope_.define(name, builder_.constant(tensor, key == key_of_.end() ? name : key->second));
+  }
+
+  importer::Provenance provenance() const {
+    importer::Provenance result = builder_.provenance();
+    result.is_exact = keys_.has_value();
+    if (keys_) {
+      result.known.clear();
+      for (const auto& [key, name] : *keys_) result.known.insert(key);
+      result.trained = result.known;
+      return result;
+    }
+    for (const ir::Value& value : result.folds.values)
+      if (value.constant && !roles_.is_weight(value.name, value.type.dtype, value.constant->count()))
+        result.trained.erase(value.name);
+    for (const auto* stored : {&source_.initializers, &source_.aliases})
+      for (const auto& [name, tensor] : *stored) result.known.insert(name);
+    for (const auto& [name, tensor] : options_.weights) result.known.insert(name);
+    return result;
   }
 
   ir::TensorType chosen_type(const Input& input) const {
@@ -99,6 +141,10 @@ class Lowering {
   const Model::Source& source_;
   const proto::GraphProto& graph_;
   const ImportOptions& options_;
+  const Roles roles_{graph_};
+  const std::optional<std::map<std::string, std::string>> keys_ = state_dict_keys(source_.model);
+  std::map<std::string, std::string> key_of_;
+  std::map<const proto::TensorProto*, Tensor> read_;
   Builder builder_;
   const std::vector<std::string> outputs_ = output_names();
   Scope scope_{source_, builder_, outputs_};

@@ -15,7 +15,8 @@ class OnnxSource final : public importer::Source {
   }
 
   ir::Graph import(const importer::Request& request) const override {
-    return model_.import({.outputs = request.outputs, .shapes = request.shapes, .weights = weights_});
+    return model_.import(
+        {.outputs = request.outputs, .shapes = request.shapes, .weights = weights_, .provenance = request.provenance});
   }
 
   std::shared_ptr<const Source> with_weights(const Weights& weights) const override {

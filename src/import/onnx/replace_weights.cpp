@@ -3,36 +3,11 @@
 
 #include "base/message.h"
 #include "import/onnx/context.h"
-#include "import/onnx/source.h"
+#include "import/onnx/weight_roles.h"
 #include "import/wts/weights.h"
 
 namespace burnish::onnx {
 namespace {
-
-/// The tensors that layers read as weights, and those that they read as settings.
-struct Roles {
-  std::set<std::string> weights, settings;
-
-  explicit Roles(const proto::GraphProto& graph) {
-    static const std::set<std::string_view> kWeighted = {"Conv", "ConvTranspose", "Gemm", "MatMul", "PRelu"};
-    for (const proto::NodeProto& node : graph.node()) {
-      const std::string& type = node.op_type();
-      if (kWeighted.contains(type) || type.ends_with("Normalization")) {
-        weights.insert(node.input().begin(), node.input().end());
-      } else if ((type == "Resize" || type == "Upsample") && node.input_size() > 1) {
-        settings.insert(node.input().begin() + 1, node.input().end());
-      }
-    }
-  }
-
-  /// Exporters also store shapes, scales and the numbers in formulas, none of which a `state_dict` has. Whatever might
-  /// have been trained counts as a weight, since a needless error does less harm than a stale value.
-  bool is_weight(const std::string& name, DType dtype, int64_t count) const {
-    if (!is_float(dtype) || count == 0 || settings.contains(name)) return false;
-    const bool is_key = name.find('.') != std::string::npos && !name.starts_with('/');
-    return count > 1 || is_key || weights.contains(name);
-  }
-};
 
 class Matching {
  public:
@@ -96,6 +71,13 @@ class Matching {
 };
 
 }  // namespace
+
+NamedTensors Model::weights() const {
+  NamedTensors tensors;
+  for (const auto* stored : {&source_->initializers, &source_->aliases})
+    for (const auto& [name, tensor] : *stored) tensors.emplace(name, source_->read(*tensor));
+  return tensors;
+}
 
 NamedTensors Model::match_weights(const Weights& weights) const { return Matching(*source_, weights).finish(); }
 

@@ -1,0 +1,50 @@
+#include "engine/refit.h"
+
+#include "fixtures.h"
+
+namespace burnish::testing {
+namespace {
+
+Weights weights_of(uint32_t seed) {
+  return {{{"fc.weight", random_tensor({3, 4}, seed)}, {"fc.bias", random_tensor({3}, seed + 1)}}};
+}
+
+Engine engine_of(const Weights& weights, std::unique_ptr<plan::Backend> backend) {
+  Network network(weights);
+  network.mark_output(network.linear(network.input("x", {2, 4}), "fc", 3), "y");
+  importer::Provenance provenance;
+  auto [graph, shapes] = engine::import_network(network, {}, &provenance);
+  return engine::build_graph(std::move(graph), std::move(backend), {.metadata = {{"a", "1"}}}, shapes, provenance);
+}
+
+Tensor result_of(const Engine& engine) { return Context(engine).run({random_tensor({2, 4}, 9)})[0]; }
+
+TEST(Refit, RestoresThePlanOfALoadedEngine) {
+  FakeGpu gpu;
+  const Engine old = load_on(gpu, engine_of(weights_of(1), gpu.backend()).serialize());
+  const Engine refitted = engine::refit_on(gpu.backend(), old.impl().program, weights_of(3), {.replan = false});
+  EXPECT_EQ(gpu.tuned, 1);
+  EXPECT_EQ(refitted.metadata(), old.metadata());
+  EXPECT_EQ(required_weights(refitted).size(), 2);
+  EXPECT_TRUE(same_bits(result_of(refitted), result_of(engine_of(weights_of(3), gpu.backend()))));
+  EXPECT_FALSE(same_bits(result_of(refitted), result_of(old)));
+}
+
+TEST(Refit, TunesOnlyIfAllowedTo) {
+  FakeGpu gpu;
+  const Engine old = engine_of(weights_of(1), gpu.backend());
+  gpu.can_restore = false;
+  EXPECT_ERROR(engine::refit_on(gpu.backend(), old.impl().program, weights_of(3), {.replan = false}), "turned off");
+  EXPECT_EQ(gpu.tuned, 1);
+  engine::refit_on(gpu.backend(), old.impl().program, weights_of(3));
+  EXPECT_EQ(gpu.tuned, 2);
+}
+
+TEST(Refit, AnEngineWithNoRecordOfItsWeightsIsRefused) {
+  const Engine engine = cpu_engine(small_network());
+  EXPECT_TRUE(required_weights(engine).empty());
+  EXPECT_ERROR(refit(engine, weights_of(1)), "cannot be refitted");
+}
+
+}  // namespace
+}  // namespace burnish::testing
