@@ -4,6 +4,7 @@
 #include "burnish/device.h"
 #include "burnish/engine.h"
 #include "burnish/error.h"
+#include "burnish/frames.h"
 #include "burnish/inspect.h"
 #include "burnish/log.h"
 #include "burnish/network.h"

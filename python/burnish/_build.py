@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _core
-from ._core import Engine, Error, Network
+from ._core import Engine, Error, Frames, Network
 
 if TYPE_CHECKING:
     import onnx
@@ -78,6 +78,7 @@ def build(
     device: str = "auto",
     precision: str | None = None,
     shapes: Shapes | None = None,
+    frames: Frames | None = None,
     outputs: str | Sequence[str] = (),
     keep_fp32: str | Sequence[str] = (),
     workspace: int | None = None,
@@ -93,6 +94,7 @@ def build(
         precision: "fp32" or "fp16", the narrowest type to compute in. None keeps the model's own. Inputs and outputs
             always keep the model's types.
         shapes: For each input name, one shape or (min, opt, max). An input left out keeps its dynamic axes.
+        frames: Compiles an image recipe into the engine, which then takes 8-bit video frames.
         outputs: Any named tensors, to give instead of the model's own outputs.
         keep_fp32: Globs for the layers that stay in FP32 under a narrower precision.
         workspace: The most scratch memory that one step may use, in bytes.
@@ -105,6 +107,7 @@ def build(
         precision=precision,
         shapes=ranges,
         bounds={},
+        frames=frames,
         outputs=as_list(outputs),
         keep_fp32=as_list(keep_fp32),
         workspace=workspace,

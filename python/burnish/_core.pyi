@@ -189,6 +189,18 @@ def register_operator(
 ) -> None: ...
 def load_operators(library: _Path) -> None: ...
 def registered_operators() -> list[str]: ...
+
+class Frames:
+    def __init__(
+        self,
+        recipe: str | None = None,
+        size: Sequence[int] | Sequence[Sequence[int]] | None = None,
+        *,
+        format: str = "rgb",
+        input: str | None = None,
+    ) -> None: ...
+
+def frame_mapping(engine: Engine, height: int, width: int) -> tuple[float, float, float, float]: ...
 def read_wts(path: _Path) -> dict[str, NDArray[np.float32]]: ...
 def write_wts(path: _Path, tensors: Mapping[str, Any]) -> None: ...
 def build(
@@ -201,6 +213,7 @@ def build(
     keep_fp32: Sequence[str],
     workspace: int | None,
     progress: Callable[[str, int, int], object] | None,
+    frames: Frames | None = None,
 ) -> Engine: ...
 def load(
     path: str | os.PathLike[str], device: str, replan: bool, progress: Callable[[str, int, int], object] | None

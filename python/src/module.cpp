@@ -9,6 +9,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "burnish/refit.h"
+#include "frames.h"
 #include "network.h"
 #include "operators.h"
 #include "profile.h"
@@ -34,12 +35,13 @@ Runner build_engine(const Network& network, std::string_view device, std::option
                     const std::map<std::string, std::tuple<std::optional<Sizes>, Sizes, std::optional<Sizes>>>& shapes,
                     const std::map<std::string, std::pair<int64_t, std::optional<int64_t>>>& bounds,
                     std::vector<std::string> outputs, std::vector<std::string> keep_fp32,
-                    std::optional<size_t> workspace, nb::handle progress) {
+                    std::optional<size_t> workspace, nb::handle progress, const std::optional<Frames>& frames) {
   BuildOptions options{.device = parse_device(device),
                        .outputs = std::move(outputs),
                        .keep_fp32 = std::move(keep_fp32),
                        .workspace = workspace,
                        .progress = interruptible(progress)};
+  options.frames = frames;
   if (precision) options.precision = parse_precision(*precision);
   for (const auto& [name, range] : shapes) options.shapes[name] = std::make_from_tuple<ShapeRange>(range);
   for (const auto& [symbol, ends] : bounds) {
@@ -153,8 +155,9 @@ NB_MODULE(_core, module) {
 
   bind_network(module);
   bind_operators(module);
+  bind_frames(module);
   module.def("build", build_engine, "network"_a, "device"_a, "precision"_a.none(), "shapes"_a, "bounds"_a, "outputs"_a,
-             "keep_fp32"_a, "workspace"_a.none(), "progress"_a.none(), WithoutGil());
+             "keep_fp32"_a, "workspace"_a.none(), "progress"_a.none(), "frames"_a.none() = nb::none(), WithoutGil());
   module.def("load", load_engine, "path"_a, "device"_a, "replan"_a, "progress"_a.none(), WithoutGil());
   module.def("serialize", serialize_engine, "engine"_a);
   module.def("deserialize", deserialize_engine, "bytes"_a, "device"_a);

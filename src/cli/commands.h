@@ -21,6 +21,7 @@ struct ModelArguments {
   std::vector<std::string> operators, shapes, outputs, keep_fp32;
   std::optional<size_t> workspace;
   bool no_replan = false;
+  std::optional<std::string> frames, frame_format, frame_input;
 };
 
 struct RecipeArguments {

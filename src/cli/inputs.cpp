@@ -93,7 +93,8 @@ std::map<std::string, Paths> assign_files(const std::vector<std::string>& argume
 }  // namespace
 
 Inputs read_inputs(const std::vector<std::string>& arguments, const RecipeArguments& recipe, const Model& model) {
-  Inputs inputs{.recipe = model.recipe(recipe)};
+  Inputs inputs;
+  const std::optional<ImageRecipe> chosen = model.recipe(recipe);
   const auto files = assign_files(arguments, model.inputs());
   bool any_image = false;
   for (const TensorInfo& input : model.inputs()) {
@@ -106,18 +107,20 @@ Inputs read_inputs(const std::vector<std::string>& arguments, const RecipeArgume
       inputs.tensors[input.name] = read_npy(paths[0]);
       continue;
     }
+    const ImageConverter convert = model.converter(input, chosen);
     if (is_series) {
       if (!inputs.series.empty())
         fail<UsageError>("only one input can take many images, not both '{}' and '{}'", inputs.series_input.name,
                          input.name);
       inputs.series = list_series(paths);
       inputs.series_input = input;
+      inputs.series_converter = convert;
     }
-    if (!inputs.recipe) {
+    if (!convert) {
       fail<UsageError>("{} is an image, which needs --preprocess torchvision, caffe or yolo",
                        is_series ? inputs.series[0].path.string() : paths[0]);
     }
-    if (!is_series) inputs.tensors[input.name] = image_input(read_image(paths[0]), *inputs.recipe, input);
+    if (!is_series) inputs.tensors[input.name] = convert(read_image(paths[0]));
     any_image = true;
   }
   if (!any_image && !recipe.empty()) fail<UsageError>("an image recipe is given, but no input is an image");

@@ -17,7 +17,7 @@ struct Inputs {
   /// among `tensors`.
   std::vector<ImageFile> series;
   TensorInfo series_input;
-  std::optional<ImageRecipe> recipe;
+  ImageConverter series_converter;
 };
 
 Inputs read_inputs(const std::vector<std::string>& arguments, const RecipeArguments& recipe, const Model& model);

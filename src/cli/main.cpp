@@ -67,6 +67,15 @@ void add_recipe_options(CLI::App& app, RecipeArguments& recipe) {
   add("std", "X[,X,X]", "In the model's channel order");
 }
 
+void add_frame_options(CLI::App& app, ModelArguments& model) {
+  const auto add = [&](const char* name, auto& variable, const char* type, const char* help) {
+    return app.add_option(name, variable, help)->type_name(type)->group("Video");
+  };
+  auto* frames = add("--frames", model.frames, "HxW|MIN:OPT:MAX|any", "Compile the recipe in, and take 8-bit frames");
+  add("--frame-format", model.frame_format, "rgb|bgr|rgba|bgra", "A pixel's bytes; by default rgb")->needs(frames);
+  add("--frame-input", model.frame_input, "NAME", "Which input takes them, if there are several")->needs(frames);
+}
+
 void add_build(CLI::App& parent, BuildCommand& command) {
   CLI::App& app = *parent.add_subcommand("build", "Optimise a model into an engine, or add this device's plan to one");
   add_model_options(app, command.model);
@@ -75,6 +84,7 @@ void add_build(CLI::App& parent, BuildCommand& command) {
       ->required()
       ->type_name("ENGINE");
   add_recipe_options(app, command.recipe);
+  add_frame_options(app, command.model);
   app.callback([&] { command.execute(); });
 }
 

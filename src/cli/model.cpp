@@ -3,17 +3,41 @@
 #include <algorithm>
 #include <charconv>
 
+#include "burnish/frames.h"
 #include "burnish/operators.h"
 #include "messages.h"
 
 namespace burnish::cli {
 namespace {
 
+Frames parse_frames(const ModelArguments& arguments) {
+  Frames frames{.format = arguments.frame_format.value_or("rgb"), .input = arguments.frame_input.value_or("")};
+  if (arguments.frames == "any") return frames;
+  const auto size = parse_range(*arguments.frames);
+  if (!size) fail<UsageError>("--frames takes HxW, MIN:OPT:MAX or 'any', not '{}'", *arguments.frames);
+  frames.size = *size;
+  return frames;
+}
+
+/// A decoded image as a frame of that format.
+Tensor as_frame(const Tensor& image, std::string_view format) {
+  const int64_t channels = std::ssize(format);
+  Tensor frame(DType::u8, {1, image.shape()[0], image.shape()[1], channels});
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    const size_t source = std::string_view("rgba").find(format[channel]) % 3;  // alpha is not read
+    const Sizes pixels{image.count() / 3};
+    Tensor::view(frame.data<uint8_t>() + channel, DType::u8, pixels, {}, {channels})
+        .copy_from(Tensor::view(image.data<uint8_t>() + source, DType::u8, pixels, {}, {3}));
+  }
+  return frame;
+}
+
 BuildOptions parse_options(const ModelArguments& arguments) {
   BuildOptions options{.outputs = arguments.outputs,
                        .keep_fp32 = arguments.keep_fp32,
                        .workspace = arguments.workspace,
                        .progress = progress_bar()};
+  if (arguments.frames) options.frames = parse_frames(arguments);
   parse_argument([&] {
     options.device = parse_device(arguments.device);
     if (arguments.precision) options.precision = parse_precision(*arguments.precision);
@@ -91,9 +115,22 @@ Model::Model(const ModelArguments& arguments)
   }
 }
 
+Metadata Model::metadata() const {
+  return std::visit([](const auto& source) -> Metadata { return source.metadata(); }, source_);
+}
+
+ImageConverter Model::converter(const TensorInfo& input, const std::optional<ImageRecipe>& recipe) const {
+  if (Metadata own = metadata(); own.contains(kFrameInputKey) && own[kFrameInputKey] == input.name)
+    return [format = own[kFrameFormatKey]](const Tensor& image) { return as_frame(image, format); };
+  if (!recipe) return {};
+  return [input, recipe](const Tensor& image) { return image_input(image, *recipe, input); };
+}
+
 std::optional<ImageRecipe> Model::recipe(const RecipeArguments& arguments) const {
   std::optional<ImageRecipe> recipe;
-  const Metadata own = std::visit([](const auto& source) -> Metadata { return source.metadata(); }, source_);
+  const Metadata own = metadata();
+  if (own.contains(kFrameRecipeKey) && !arguments.empty())
+    fail<UsageError>("the engine takes frames, and applies its own recipe: {}", own.at(kFrameRecipeKey));
   if (!arguments.preset.empty()) {
     recipe = ImageRecipe::parse(arguments.preset);
   } else if (own.contains(kImageRecipeKey)) {
@@ -111,7 +148,8 @@ Engine Model::engine(Shapes shapes, Metadata metadata) const {
   options.shapes = std::move(shapes);
   options.metadata = std::move(metadata);
   const bool untouched = !options.precision && !options.workspace && options.shapes.empty() &&
-                         options.outputs.empty() && options.keep_fp32.empty() && options.metadata.empty();
+                         options.outputs.empty() && options.keep_fp32.empty() && options.metadata.empty() &&
+                         !options.frames;
   if (is_engine() && untouched) return std::get<Engine>(source_);
   return std::visit([&](const auto& source) { return build(source, options); }, source_);
 }

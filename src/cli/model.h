@@ -15,6 +15,9 @@ namespace burnish::cli {
 
 using Shapes = std::map<std::string, ShapeRange>;
 
+/// Takes a decoded image to what an input needs.
+using ImageConverter = std::function<Tensor(const Tensor& image)>;
+
 /// "1x3x224x224", or three of those joined by colons. Gives nothing for any other text.
 std::optional<ShapeRange> parse_range(std::string_view text);
 
@@ -31,6 +34,8 @@ class Model {
   const Shapes& shapes() const { return shapes_; }
   /// The preset, or else the file's own recipe, with the adjustments made.
   std::optional<ImageRecipe> recipe(const RecipeArguments& arguments) const;
+  /// Empty if the input needs a recipe, and there is none.
+  ImageConverter converter(const TensorInfo& input, const std::optional<ImageRecipe>& recipe) const;
 
   /// Builds the model. An engine that the options do not touch is returned as it was loaded.
   Engine engine(Shapes shapes, Metadata metadata = {}) const;
@@ -38,6 +43,8 @@ class Model {
   std::optional<GraphInfo> imported_graph() const;
 
  private:
+  Metadata metadata() const;
+
   BuildOptions options_;
   std::variant<Network, Engine> source_;
   std::vector<TensorInfo> inputs_;

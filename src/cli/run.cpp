@@ -72,7 +72,7 @@ void run_series(const Model& source, Inputs inputs, const std::optional<std::fil
       ++unread;
       continue;
     }
-    inputs.tensors[inputs.series_input.name] = image_input(image, *inputs.recipe, inputs.series_input);
+    inputs.tensors[inputs.series_input.name] = inputs.series_converter(image);
     if (!engine) engine = source.engine(shapes_for(source, inputs.tensors, true));
     const Outputs results = run_once(*engine, inputs.tensors);
     if (to_archive) {

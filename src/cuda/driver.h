@@ -35,6 +35,7 @@ struct Driver {
   BURNISH_IMPORT(cuMemAllocFromPoolAsync);
   BURNISH_IMPORT(cuMemFreeAsync);
   BURNISH_IMPORT(cuMemcpyAsync);
+  BURNISH_IMPORT(cuMemcpy2DAsync);
   BURNISH_IMPORT(cuModuleLoadData);
   BURNISH_IMPORT(cuModuleUnload);
   BURNISH_IMPORT(cuModuleGetFunction);
@@ -44,6 +45,7 @@ struct Driver {
   BURNISH_IMPORT(cuTensorMapEncodeIm2col);
   BURNISH_IMPORT(cuStreamCreate);
   BURNISH_IMPORT(cuStreamDestroy);
+  BURNISH_IMPORT(cuStreamGetId);
   BURNISH_IMPORT(cuStreamSynchronize);
   BURNISH_IMPORT(cuStreamIsCapturing);
   BURNISH_IMPORT(cuStreamBeginCapture);

@@ -182,7 +182,9 @@ Route Lowering::lower_node(const ir::Node& node) {
     const Operand& y = place(result, false);
     return route(y, make_tactic("gather", gather, target, *take, inputs, y));
   }
-  const Operand& y = place(result, !inputs.empty() && is_channels_last(inputs[0]));
+  // A frame's three colours would each be padded to a whole vector.
+  const bool from_frame = op.as<ir::Resize>() && op.as<ir::Resize>()->widens_bytes;
+  const Operand& y = place(result, !inputs.empty() && is_channels_last(inputs[0]) && !from_frame);
   if (const auto* norm = op.as<ir::Normalize>())
     return route(y, make_tactic("normalize", normalize, target, *norm, inputs, y));
   if (const auto* sum = op.as<ir::Reduce>()) return route(y, make_tactic("reduce", reduce, target, *sum, inputs[0], y));

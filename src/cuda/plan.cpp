@@ -52,6 +52,7 @@ struct Instance {
                     [this](const Memory& memory, size_t) { return program->resolve(memory, arena.get(), fault.get()); },
                     program->chains};
   CUstream last_stream = nullptr;
+  KeptMemory kept;
   std::vector<char*> inputs, outputs;
 
   /// Points the launches at a call's tensors, and calls `changed` for each launch that this alters.
@@ -127,7 +128,7 @@ class CudaPlan final : public plan::Plan {
 
     Lease lease = take(stream);
     Instance& instance = lease.front();
-    Staging staging(program_->gpu, program_->loaded_restride, stream);
+    Staging staging(program_->gpu, program_->loaded_restride, stream, &instance.kept);
     instance.bind(inputs, outputs, staging, [&](size_t launch) { instance.sequence.update(launch); });
     instance.sequence.replay(stream);
     instance.finish(staging, stream);

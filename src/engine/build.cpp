@@ -4,6 +4,7 @@
 #include "engine/blueprint.h"
 #include "engine/devices.h"
 #include "engine/engine.h"
+#include "engine/frames.h"
 #include "engine/network.h"
 #include "passes/pipeline.h"
 
@@ -55,8 +56,13 @@ Imported import_network(const Network& network, const BuildOptions& options, imp
   for (const std::string& name : options.outputs)
     if (std::ranges::count(outputs, name) == 0) outputs.push_back(name);
   const importer::Source& source = *network.impl().source;
-  const ShapeChoice shapes = choose_shapes(source.inputs(), options);
-  return {source.import({outputs, shapes.shapes, provenance}), shapes};
+  Imported result{.shapes = choose_shapes(source.inputs(), options), .metadata = options.metadata};
+  result.metadata.merge(source.metadata());
+  std::optional<FrameInput> frames;
+  if (options.frames) frames.emplace(source.inputs(), *options.frames, result.shapes, result.metadata);
+  result.graph = source.import({outputs, result.shapes.shapes, provenance});
+  if (frames) frames->prepend_to(result.graph);
+  return result;
 }
 
 Program make_program(ir::Graph graph, const BuildOptions& options, const ShapeChoice& shapes) {
@@ -90,9 +96,9 @@ Engine build(const Network& network, const BuildOptions& options) {
   if (options.precision) engine::require_supported(*options.precision);
   auto backend = engine::open_backend(options.device);
   importer::Provenance provenance;
-  auto [graph, shapes] = engine::import_network(network, options, &provenance);
+  auto [graph, shapes, metadata] = engine::import_network(network, options, &provenance);
   BuildOptions completed = options;
-  completed.metadata.merge(network.metadata());
+  completed.metadata = std::move(metadata);
   return engine::build_graph(std::move(graph), std::move(backend), completed, shapes, std::move(provenance));
 }
 
@@ -105,6 +111,7 @@ Engine build(const Engine& engine, const BuildOptions& options) {
             "precision");
   refuse_if(!options.shapes.empty() || !options.bounds.empty(), "shapes");
   refuse_if(!options.outputs.empty(), "outputs");
+  refuse_if(options.frames.has_value(), "inputs");
   for (const auto& [key, value] : options.metadata) program.metadata[key] = value;
 
   auto backend = engine::open_backend(options.device);

@@ -42,6 +42,8 @@ void report_widening(const Engine& engine);
 struct Imported {
   ir::Graph graph;
   ShapeChoice shapes;
+  /// The options' and the model's own.
+  Metadata metadata;
 };
 Imported import_network(const Network& network, const BuildOptions& options,
                         importer::Provenance* provenance = nullptr);

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from .._build import ProgressCallback, Shapes
+from .._core import Frames
 from . import _compile
 from ._conversion import Conversion
 from ._hybrid import Fallback
@@ -22,6 +23,7 @@ def convert(
     device: str | torch.device | None = None,
     precision: str | None = None,
     shapes: Shapes | None = None,
+    frames: Frames | None = None,
     fallback: bool = False,
     keep_fp32: str | Sequence[str] = (),
     workspace: int | None = None,
@@ -35,12 +37,13 @@ def convert(
         device: Where the engine runs. The default is where the examples are.
         shapes: For each input name, one shape or (min, opt, max). An input left out has the example's shape, with a
             dynamic batch axis if the module allows it.
+        frames: The result takes 8-bit video frames for one input. The examples are still what `module` takes.
         fallback: Whether operators that Burnish lacks run in PyTorch, between engines, rather than being an error.
             The result's `fallbacks` lists them.
 
     The other options are those of `burnish.build`.
     """
-    conversion = Conversion(module, examples, device=device, shapes=shapes, fallback=fallback)
+    conversion = Conversion(module, examples, device=device, shapes=shapes, frames=frames, fallback=fallback)
     return conversion.build(precision=precision, keep_fp32=keep_fp32, workspace=workspace, progress=progress)
 
 

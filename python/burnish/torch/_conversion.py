@@ -14,7 +14,7 @@ import torch
 
 from .. import _core
 from .._build import ProgressCallback, Shapes, as_list, parse_shapes, progress_callback
-from .._core import Engine, Error
+from .._core import Engine, Error, Frames
 from . import _export, _script
 from ._axes import plan_axes
 from ._fallback import Splitter
@@ -59,10 +59,13 @@ class Conversion:
         *,
         device: str | torch.device | None = None,
         shapes: Shapes | None = None,
+        frames: Frames | None = None,
         fallback: bool = False,
         input_names: Sequence[str] | None = None,
         output_names: Sequence[str] | None = None,
     ) -> None:
+        if frames and fallback:
+            raise Error("frames= needs the whole module in one engine, so it cannot go with fallback=True")
         with _exporting():
             module = _open(module)
             self.signature = Signature(module, examples)
@@ -75,6 +78,7 @@ class Conversion:
         if device is None:
             device = next((tensor.device for tensor in given.values() if tensor.device.type != "cpu"), "cpu")
         self._device = str(device)
+        self._frames = frames
         self._fallback = fallback
         self._is_script = isinstance(module, torch.jit.ScriptModule)
         self.flat = FlatModule(module, self.signature, output_names)
@@ -94,6 +98,7 @@ class Conversion:
             device=self._device,
             precision=precision,
             outputs=[],
+            frames=self._frames,
             keep_fp32=as_list(keep_fp32),
             workspace=workspace,
         )

@@ -20,6 +20,8 @@ struct Axis {
 struct Resizing {
   int64_t channels;
   std::array<Axis, 3> axes;
+  /// Set for an input of bytes, which is read where it lies.
+  std::optional<ir::Strided> bytes;
 
   int64_t row_size() const { return axes[2].output * channels; }
 };
@@ -68,7 +70,33 @@ BURNISH_VECTORIZED void blend_rows(const std::vector<const float*>& rows, const 
   blend([&](int64_t tap) { return rows[tap]; }, weights, std::ssize(rows), size, to);
 }
 
-void resize_rows(const Resizing& resizing, const float* input, float* output, int64_t begin, int64_t end) {
+/// For a plane of bytes that lie `stride` apart, as one colour of a video frame does.
+void resize_byte_row(const Axis& axis, const uint8_t* from, int64_t stride, float* to) {
+  const auto resize = [&](auto width) {
+    for (int64_t x = 0; x < axis.output; ++x) {
+      float sum = 0;
+      for (int64_t tap = x * width; tap < (x + 1) * width; ++tap)
+        sum += axis.weights[tap] * static_cast<float>(from[axis.indices[tap] * stride]);
+      to[x] = sum;
+    }
+  };
+  if (axis.width == 1) return resize(std::integral_constant<int64_t, 1>());
+  if (axis.width == 2) return resize(std::integral_constant<int64_t, 2>());
+  resize(axis.width);
+}
+
+/// Resizes one of the input's rows along its length. They are counted as if it were contiguous.
+void read_row(const Resizing& resizing, const void* input, int64_t row, float* to) {
+  if (!resizing.bytes)
+    return resize_row(resizing, static_cast<const float*>(input) + row * resizing.axes[2].input * resizing.channels,
+                      to);
+  const auto& [shape, strides, offset] = *resizing.bytes;
+  const auto* from = static_cast<const uint8_t*>(input);
+  for (size_t axis = shape.size() - 1; axis-- > 0; row /= shape[axis]) from += row % shape[axis] * strides[axis];
+  resize_byte_row(resizing.axes[2], from, strides.back(), to);
+}
+
+void resize_rows(const Resizing& resizing, const void* input, float* output, int64_t begin, int64_t end) {
   const auto& [d, h, w] = resizing.axes;
   const int64_t taps = d.width * h.width, size = resizing.row_size();
   // An output's taps are neighbours, so no two of its input rows share a slot.
@@ -84,8 +112,7 @@ void resize_rows(const Resizing& resizing, const float* input, float* output, in
       const int64_t source = (image * d.input + d.indices[a]) * h.input + h.indices[b];
       const int64_t slot = d.indices[a] % d.width * h.width + h.indices[b] % h.width;
       float* resized = slots.data<float>() + slot * size;
-      if (std::exchange(held[slot], source) != source)
-        resize_row(resizing, input + source * w.input * resizing.channels, resized);
+      if (std::exchange(held[slot], source) != source) read_row(resizing, input, source, resized);
       rows[tap] = resized;
       weights[tap] = d.weights[a] * h.weights[b];
     }
@@ -101,10 +128,11 @@ void lower(Planner& planner, const ir::Resize& op) {
   // The caller wants planes, and it is the input that is usually cheaper to transpose.
   const auto& outputs = planner.graph().outputs;
   const bool is_output = std::ranges::count(outputs, planner.node().outputs[0], &ir::Port::value) > 0;
-  const bool planar = is_output || given.shape()[1] < 8 || given.at.strides[1] != 1;
+  const bool planar = is_output || op.widens_bytes || given.shape()[1] < 8 || given.at.strides[1] != 1;
   const AxisOrder order = planar ? row_major(rank) : channels_last(rank);
-  const Place input = planner.arrange(given, order), output = planner.new_output(order);
+  const Place input = op.widens_bytes ? given : planner.arrange(given, order), output = planner.new_output(order);
   Resizing resizing{planar ? 1 : input.shape()[1]};
+  if (op.widens_bytes) resizing.bytes = input.at;
   for (int axis = 2; axis < rank; ++axis) {
     const ir::AxisTaps taps = op.taps(axis - 2, input.shape()[axis]);
     resizing.axes[axis + 3 - rank] = {input.shape()[axis],
@@ -115,7 +143,7 @@ void lower(Planner& planner, const ir::Resize& op) {
   }
   planner.emit("resize", {input, output}, [resizing, rows = output.count() / resizing.row_size()](void* const* at) {
     parallel_ranges(rows, 2 * resizing.row_size(), [&](int64_t begin, int64_t end) {
-      resize_rows(resizing, static_cast<const float*>(at[0]), static_cast<float*>(at[1]), begin, end);
+      resize_rows(resizing, at[0], static_cast<float*>(at[1]), begin, end);
     });
   });
 }

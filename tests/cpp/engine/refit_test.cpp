@@ -13,7 +13,7 @@ Engine engine_of(const Weights& weights, std::unique_ptr<plan::Backend> backend)
   Network network(weights);
   network.mark_output(network.linear(network.input("x", {2, 4}), "fc", 3), "y");
   importer::Provenance provenance;
-  auto [graph, shapes] = engine::import_network(network, {}, &provenance);
+  auto [graph, shapes, metadata] = engine::import_network(network, {}, &provenance);
   return engine::build_graph(std::move(graph), std::move(backend), {.metadata = {{"a", "1"}}}, shapes, provenance);
 }
 
