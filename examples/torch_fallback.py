@@ -1,4 +1,4 @@
-"""Converts a module that has a Fourier transform, which stays in PyTorch between two engines."""
+"""Converts a module that has a log-gamma function, which stays in PyTorch between two engines."""
 
 import torch
 from torch import nn
@@ -6,18 +6,18 @@ from torch import nn
 import burnish.torch
 
 
-class Spectral(nn.Module):
+class Counts(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.filters = nn.Conv1d(1, 8, 5, padding=2)
-        self.head = nn.Linear(8 * 33, 10)
+        self.head = nn.Linear(8 * 64, 10)
 
     def forward(self, signal: torch.Tensor) -> torch.Tensor:
-        return self.head(torch.fft.rfft(self.filters(signal).relu()).abs().flatten(1))
+        return self.head(torch.lgamma(self.filters(signal).relu() + 1).flatten(1))
 
 
 device = "cuda" if torch.cuda.is_available() else "cpu"
-model, x = Spectral().to(device), torch.randn(4, 1, 64, device=device)
+model, x = Counts().to(device), torch.randn(4, 1, 64, device=device)
 
 fast = burnish.torch.convert(model, [x], fallback=True)
 torch.testing.assert_close(fast(x), model(x), rtol=1e-2, atol=1e-2)

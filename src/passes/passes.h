@@ -26,6 +26,8 @@ void merge_duplicates(ir::Graph& graph);
 void simplify_views(ir::Graph& graph);
 /// Finds layer, RMS, instance and group norms.
 void recognize_norms(ir::Graph& graph);
+/// Finds softmax and log-softmax.
+void recognize_softmax(ir::Graph& graph);
 /// Finds attention, with its scales and masks.
 void recognize_attention(ir::Graph& graph);
 /// Moves zero padding into the convolution that reads it.

@@ -5,44 +5,12 @@ import onnx
 import onnxruntime
 import pytest
 import torch
-from onnx import helper, numpy_helper
-from onnx_support import assert_close
+from onnx_support import assert_close, assert_matches_onnxruntime, floats, one_node, run
 
 import burnish
 from burnish.torch import convert
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.*:DeprecationWarning")
-
-
-def floats(*shape):
-    return np.random.default_rng(sum(shape)).uniform(-1, 1, shape).astype(np.float32)
-
-
-def one_node(operator, inputs, outputs=1, constants=(), open_shapes=None, **attributes):
-    """A model and its feeds. `inputs` may hold None; those numbered in `constants` become initializers."""
-    arrays = {f"x{i}": np.asarray(x) for i, x in enumerate(inputs) if x is not None}
-    names = ["" if x is None else f"x{i}" for i, x in enumerate(inputs)]
-    weights = [numpy_helper.from_array(arrays.pop(f"x{i}"), f"x{i}") for i in constants if inputs[i] is not None]
-    node = helper.make_node(operator, names, [f"y{i}" for i in range(outputs)], "the_node", **attributes)
-    ports = [
-        helper.make_tensor_value_info(
-            name, helper.np_dtype_to_tensor_dtype(x.dtype), (open_shapes or {}).get(name, x.shape)
-        )
-        for name, x in arrays.items()
-    ]
-    graph = helper.make_graph([node], "g", ports, [onnx.ValueInfoProto(name=name) for name in node.output], weights)
-    return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 18)]), arrays
-
-
-def run(model, feeds, device="cpu"):
-    results = burnish.build(model, device=device, progress=False).run(feeds)
-    return [results[port.name] for port in model.graph.output]
-
-
-def assert_matches_onnxruntime(model, feeds, device="cpu"):
-    expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, feeds)
-    for actual, wanted in zip(run(model, feeds, device), expected, strict=True):
-        assert_close(actual, wanted, 1e-5)
 
 
 def parse(text):

@@ -8,7 +8,7 @@ import onnx
 import onnxruntime
 import pytest
 import torch
-from onnx_support import OPERATORS, assert_close
+from onnx_support import assert_close
 from torch import nn
 from torchvision import models
 from torchvision.models import efficientnet, resnet
@@ -206,16 +206,8 @@ def run_in_onnxruntime(path, outputs, feeds):
 
 
 @pytest.mark.parametrize("name", REAL_FILES)
-def test_a_real_file_matches_or_is_refused_by_name(name, shared, device):
+def test_a_real_file_matches_onnxruntime(name, shared, device):
     path = shared / "models/onnx" / f"{name}.onnx"
-    unsupported = [node for node in onnx.load(path).graph.node if node.op_type not in OPERATORS]
-    if unsupported:
-        with pytest.raises(burnish.Error) as refusal:
-            burnish.build(path, device=device, progress=False)
-        for node in unsupported:
-            assert f"operator {node.op_type}," in str(refusal.value)
-            assert f"'{node.name or node.output[0]}'" in str(refusal.value)
-        return
     engine = burnish.build(path, device=device, shapes=FIXED_SHAPES.get(name), progress=False)
     generator = np.random.default_rng(0)
     feeds = {port.name: random_input(port, generator) for port in engine.inputs}
@@ -223,3 +215,7 @@ def test_a_real_file_matches_or_is_refused_by_name(name, shared, device):
     expected = run_in_onnxruntime(path, list(results), feeds)
     for actual, reference in zip(results.values(), expected, strict=True):
         assert_close(actual, reference, 1e-2 if reference.dtype == np.float16 else 1e-4)
+
+
+def test_every_real_file_is_listed(shared):
+    assert sorted(path.stem for path in (shared / "models/onnx").glob("*.onnx")) == REAL_FILES

@@ -1,118 +1,77 @@
-"""ONNX's own test cases for every supported operator. Each must match, but for the exceptions that the manual names."""
+"""ONNX's own node cases, by way of onnx_cases.py. That command runs them all on a GPU, where this takes a sample."""
 
+import os
 import re
-import warnings
-from collections import defaultdict
 
-import numpy as np
 import onnx
+import onnx_cases
 import pytest
-from onnx import numpy_helper
-from onnx.backend.test.case.node import collect_testcases
+from onnx_cases import TYPES, Case, installed_cases, judge
 from onnx_support import OPERATORS
 
 import burnish
 from burnish import onnx_backend
 
-INTEGERS = [f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)]
-TYPES = {
-    onnx.TensorProto.DataType.Value(name) for name in ("FLOAT16", "BFLOAT16", "FLOAT", "DOUBLE", "BOOL", *INTEGERS)
-}
-BFLOAT16 = onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16)
-REFUSED = re.compile(r"training_mode|training_dropout|scatter.*_mean")
 
-# Cases that are not met. ONNX Runtime does not meet most of them either.
-UNMET = {
-    "overhang": (
-        "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
-        "the case counts what ceil_mode adds as padding, which PyTorch and ONNX Runtime do not",
-    ),
-    "log_of_rounded_sum": (
-        "logsoftmax_small_log_probability.*_expanded",
-        "the graph takes the logarithm of a sum that its own type rounds to 1, and the cases allow no absolute error",
-    ),
-}
-# Cases that only the CPU meets.
-UNMET_ON_GPU = {
-    "half_attention": (
-        r"attention_4d(_causal)?_fp16$",
-        "fused attention rounds its weights to float16, and the cases allow about one unit in the last place",
-    ),
-}
+def is_supported(case):
+    return all(f"{node.domain}.{node.op_type}".lstrip(".") in OPERATORS for node in case.nodes())
 
 
-def to_array(value):
-    return numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
+def failures(cases, device):
+    results = {case.name: judge(case, device) for case in cases}
+    return {name: result for name, result in results.items() if result[0] not in ("pass", "disputed")}
 
 
-def element_types(case):
-    return {port.type.tensor_type.elem_type for port in (*case.model.graph.input, *case.model.graph.output)}
+def test_95_percent_pass_and_the_rest_are_refused_by_name():
+    cases = [case for case in installed_cases() if case.is_eligible()]
+    failed = failures(cases, "cpu")
+    assert {name: result for name, result in failed.items() if result[0] != "refused"} == {}
+    assert [case.name for case in cases if case.name in failed and is_supported(case)] == []
+    assert len(failed) + len(onnx_cases.CORRECTIONS) <= 0.05 * len(cases)
 
 
-def should_match(case):
-    return element_types(case) <= TYPES and not REFUSED.search(case.name)
+@pytest.mark.gpu
+def test_a_sample_on_the_gpu():
+    assert (
+        failures([case for case in installed_cases() if case.is_eligible() and is_supported(case)][::100], "cuda") == {}
+    )
 
 
-@pytest.fixture(scope="session")
-def cases():
-    """By operator or key of an UNMET table. Those that spell out a function in several nodes are under "expanded"."""
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")
-        every = collect_testcases()
-    groups = defaultdict(list)
-    apart = UNMET | UNMET_ON_GPU
-    for case in every:
-        nodes = case.model.graph.node
-        if all(node.op_type in OPERATORS for node in onnx_backend._all_nodes(case.model.graph)):
-            usual = "expanded" if "_expanded" in case.name else nodes[0].op_type
-            groups[next((key for key, (names, _) in apart.items() if re.search(names, case.name)), usual)].append(case)
-    return groups
+def test_bfloat16_cases():
+    types = TYPES | {onnx.TensorProto.BFLOAT16}
+    cases = [case for case in installed_cases() if TYPES < case.element_types() | TYPES <= types and is_supported(case)]
+    assert cases
+    assert failures(cases, "cpu") == {}
 
 
-def check(case, device):
-    model, (inputs, outputs) = case.model, case.data_sets[0]
-    if not should_match(case):
-        fed = {port.name for port in model.graph.input}.difference(onnx_backend.build_time_inputs(model))
-        names = [*fed, *(node.op_type for node in model.graph.node)]
+def test_other_types_and_training_are_refused_by_name():
+    for case in filter(is_supported, installed_cases()):
+        if case.element_types() <= TYPES | {onnx.TensorProto.BFLOAT16} and case.is_inference():
+            continue
+        names = [*(port.name for port in case.model.graph.input), *(node.op_type for node in case.nodes())]
         with pytest.raises(burnish.Error, match="|".join(map(re.escape, names))):
-            onnx_backend.prepare(model, device.upper()).engine_for(inputs)
-        return
-    results = onnx_backend.run_model(model, inputs, device.upper())
-    for port, value in zip(model.graph.output, outputs, strict=True):
-        actual, expected = results[port.name], to_array(value)
-        assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
-        if expected.dtype == BFLOAT16:
-            # Two units in the last place, which is what ONNX's own runner allows.
-            np.testing.assert_allclose(actual.astype(np.float32), expected.astype(np.float32), 2**-6, case.atol)
-        elif expected.dtype.kind == "f":
-            np.testing.assert_allclose(actual, expected, rtol=case.rtol, atol=case.atol)
-        else:
-            np.testing.assert_array_equal(actual, expected)
+            onnx_backend.prepare(case.model).engine_for(case.inputs)
 
 
-# ONNX has no cases for these, which test_onnx_sampling.py and test_transformers.py cover.
-WITHOUT_CASES = {"Affine", "Crop", "GlobalLpPool", "ImageScaler", "SequenceAt"}
-GROUPS = [
-    *(name for name in OPERATORS if "." not in name and name not in WITHOUT_CASES),
-    "expanded",
-    *UNMET_ON_GPU,
-    *(pytest.param(key, marks=pytest.mark.xfail(reason=reason, strict=True)) for key, (_, reason) in UNMET.items()),
-]
+class EndsItsProcess:
+    def __reduce__(self):
+        return os._exit, (1,)
 
 
-@pytest.mark.parametrize("group", GROUPS)
-def test_cases(cases, group, device, request):
-    if device == "cuda" and group in UNMET_ON_GPU:
-        request.applymarker(pytest.mark.xfail(reason=UNMET_ON_GPU[group][1]))
-    assert cases[group]
-    failures = []
-    for case in cases[group]:
-        try:
-            check(case, device)
-        except (AssertionError, burnish.Error, pytest.fail.Exception) as error:
-            failures.append(f"{case.name}: {error}")
-    assert not failures, "\n".join(failures)
+def test_the_command_outlives_a_crash_and_tells_outcomes_apart():
+    relu = next(case for case in installed_cases() if case.name == "test_relu")
+    decoder = next(case for case in installed_cases() if "image_decoder" in case.name)
+    cases = [relu._replace(inputs=[EndsItsProcess()]), relu, relu._replace(outputs=relu.inputs), decoder]
+    outcomes = [outcome for _, outcome, _ in onnx_cases.run_cases(cases, "cpu", jobs=1)]
+    assert sorted(outcomes) == ["crashed", "pass", "refused", "wrong"]
 
 
-def test_most_cases_must_match(cases):
-    assert sum(should_match(case) for key in cases.keys() - UNMET.keys() for case in cases[key]) >= 1610
+def test_the_command_runs_exported_cases(tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert onnx_cases.main(["--export", str(tmp_path), "--filter", "^test_(abs|clip|neg|relu)$"]) == 0
+    assert onnx_cases.main(["--cases", str(tmp_path), "--shard", "2/2", "--jobs", "1"]) == 0
+    assert "2 cases: 2 pass, 0 refused" in capsys.readouterr().out
+    relu = Case.load(tmp_path / "test_relu.npz")
+    relu._replace(outputs=relu.inputs).save(tmp_path)
+    assert onnx_cases.main(["--cases", str(tmp_path), "--jobs", "1"]) == 1
+    assert "wrong: test_relu" in capsys.readouterr().out

@@ -62,16 +62,16 @@ def double_(x: torch.Tensor) -> None:
     x.mul_(2)
 
 
-class Spectral(nn.Module):
+class WithGamma(nn.Module):
     def __init__(self):
         super().__init__()
         self.first = nn.Linear(8, 8)
-        self.spectrum = Function(lambda x: torch.fft.rfft(x).abs())
+        self.gamma = Function(lambda x: torch.lgamma(x[:, :5] + 1))
         self.last = nn.Linear(5, 4)
 
     def forward(self, x):
         hidden = self.first(x).relu()
-        return self.last(self.spectrum(hidden)).view(x.size(0), 2, 2), hidden
+        return self.last(self.gamma(hidden)).view(x.size(0), 2, 2), hidden
 
 
 def test_torch2trt_options_and_profiling(device, capsys, tmp_path):
@@ -157,11 +157,11 @@ def test_a_converted_module_is_saved_inside_another():
 
 
 def test_fallback_names_the_part_and_optimises_the_rest(device, tmp_path, caplog):
-    module, x = Spectral().to(device), torch.randn(2, 8, device=device)
+    module, x = WithGamma().to(device), torch.randn(2, 8, device=device)
     fast = convert(module, [x], fallback=True)
-    assert "'spectrum._fft_r2c' (aten._fft_r2c.default) runs in PyTorch" in caplog.text
+    assert "'gamma.lgamma' (prims.lgamma.default) runs in PyTorch" in caplog.text
     for each in (fast, reloaded(fast, tmp_path)):
-        assert all(item.layer.startswith("spectrum.") for item in each.fallbacks)
+        assert all(item.layer.startswith("gamma.") for item in each.fallbacks)
         assert len(each.engines) == 2
         assert {"first", "last"} <= {layer for step in each.profile(x) for layer in step.layers}
         for batch in (1, 5):
@@ -317,7 +317,7 @@ def test_taco_keeps_structures_and_constants(tmp_path):
 
 @pytest.mark.usefixtures("faster")
 def test_taco_falls_back_inside_torchscript(tmp_path):
-    module, x = Spectral(), torch.randn(2, 8)
+    module, x = WithGamma(), torch.randn(2, 8)
     assert taco.optimize_cpu(torch.jit.trace(module, x), tmp_path, x)["summary"]["status"] == "satisfactory"
     loaded = torch.jit.load(tmp_path / MODEL_FILE)
     assert_matches(loaded, module, torch.randn(2, 8))
@@ -356,7 +356,7 @@ def test_the_torch2trt_and_taco_examples_load_in_another_process(tmp_path):
 
 def test_the_fallback_example(capsys):
     runpy.run_path(ROOT / "examples" / "torch_fallback.py", run_name="__main__")
-    assert "aten._fft_r2c" in capsys.readouterr().out
+    assert "prims.lgamma" in capsys.readouterr().out
 
 
 def test_the_compile_example_through_the_entry_point(tmp_path):

@@ -1,5 +1,7 @@
 #include "import/lower/parts.h"
 
+#include "import/lower/axes.h"
+
 namespace burnish::lower {
 
 Value narrow(Value x, int64_t axis, const ir::Dim& start, const ir::Dim& size) {
@@ -11,6 +13,25 @@ Value narrow(Value x, int64_t axis, const ir::Dim& start, const ir::Dim& size) {
 
 Value flip(Value x, int64_t axis) {
   return x.builder().compose([&](const Emitter& emit) { return emit.flip(x.id(), {axis}); });
+}
+
+Value pad_axis(Value x, int64_t axis, const ir::Dim& before, const ir::Dim& after, double filler) {
+  ir::Shape front(x.rank(), 0), back = front;
+  front[axis] = before;
+  back[axis] = after;
+  return x.builder().compose([&](const Emitter& emit) { return emit.pad(x.id(), front, back, filler); });
+}
+
+Value move_axis(Value x, int64_t from, int64_t to) {
+  Sizes order = axis_range(0, x.rank());
+  order.erase(order.begin() + from);
+  order.insert(order.begin() + to, from);
+  return transpose(x, order);
+}
+
+ir::Shape joined(ir::Shape a, const ir::Shape& b) {
+  a.insert(a.end(), b.begin(), b.end());
+  return a;
 }
 
 Value count_up(Builder& builder, const ir::Dim& count) { return positions(expand(builder.sizes({0}, {}), {count}), 0); }

@@ -91,6 +91,16 @@ double NodeContext::number(int index) {
   return numbers(index).front();
 }
 
+ir::Dim NodeContext::dim(int index) {
+  scalar(input(index));
+  return dims(index).front();
+}
+
+int64_t NodeContext::fixed_dim(int index) {
+  scalar(input(index));
+  return integers(index).front();
+}
+
 std::optional<ir::Shape> NodeContext::moved_dims(std::string_view name, int64_t since, int index) {
   if (opset() >= since) return optional_input(index) ? std::optional(dims(index)) : std::nullopt;
   const std::optional<Sizes> values = attribute<Sizes>(name);
@@ -158,10 +168,10 @@ void NodeContext::require(std::string_view name, int64_t supported) {
   if (value != supported) fail("its attribute '{}' is {}, but only {} is supported", name, value, supported);
 }
 
-std::vector<Value> NodeContext::inline_graph(std::string_view name) {
+std::vector<Value> NodeContext::inline_graph(std::string_view name, const std::vector<Value>& inputs) {
   const AttributeProto* found = find(name);
   if (!found) refuse_missing(name);
-  return scope_.inline_graph(typed(found, AttributeProto::GRAPH).g(), name);
+  return scope_.inline_graph(typed(found, AttributeProto::GRAPH).g(), name, inputs);
 }
 
 int NodeContext::output_count() const { return node_.output_size(); }

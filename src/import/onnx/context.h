@@ -50,6 +50,9 @@ class NodeContext {
   std::vector<double> numbers(int index);
   /// The same, for an input of one element.
   double number(int index);
+  /// As `dims` and `integers`, for an input of one element.
+  ir::Dim dim(int index);
+  int64_t fixed_dim(int index);
   /// A list that is the attribute `name` before opset `since`, and input `index` from then on.
   std::optional<ir::Shape> moved_dims(std::string_view name, int64_t since, int index);
   std::optional<Sizes> moved_integers(std::string_view name, int64_t since, int index);
@@ -69,11 +72,12 @@ class NodeContext {
   int choice(std::string_view name, std::initializer_list<std::string_view> choices);
   /// Refuses an integer attribute unless it is absent or `supported`.
   void require(std::string_view name, int64_t supported);
+  bool has_attribute(std::string_view name) { return find(name) != nullptr; }
   /// Accepts an attribute that has no bearing on what is computed here.
   void ignore(std::string_view name) { find(name); }
 
   /// Adds the nodes of the subgraph in an attribute, and gives its outputs.
-  std::vector<Value> inline_graph(std::string_view name);
+  std::vector<Value> inline_graph(std::string_view name, const std::vector<Value>& inputs = {});
 
   int output_count() const;
   /// An optional output may be left unset, and is then refused if the model uses it.

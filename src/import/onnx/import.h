@@ -56,7 +56,4 @@ class Model {
   std::shared_ptr<const Source> source_;
 };
 
-/// The operators that can be imported, sorted. Those outside ONNX's own domain are spelled "domain.Name".
-std::vector<std::string> supported_operators();
-
 }  // namespace burnish::onnx

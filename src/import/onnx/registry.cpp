@@ -3,32 +3,59 @@
 namespace burnish::onnx {
 namespace {
 
-const Registry& registry() {
-  static const Registry all = [] {
-    Registry registry;
-    for (const auto family :
-         {register_activations, register_attention, register_bits, register_constants, register_control,
-          register_einsum, register_elementwise, register_indexing, register_losses, register_movement,
-          register_normalizations, register_products, register_quantization, register_reductions, register_reshapes,
-          register_sampling, register_sequences, register_transposed, register_windows}) {
-      family(registry);
-    }
-    return registry;
-  }();
-  return all;
+struct Family {
+  std::string title;
+  std::vector<void (*)(Registry&)> files;
+};
+
+std::vector<Family> families() {
+  return {
+      {"Products", {register_products, register_einsum, register_determinant}},
+      {"Convolution and pooling", {register_windows, register_transposed, register_deformable}},
+      {"Resizing and sampling", {register_sampling}},
+      {"Attention and sequences", {register_attention, register_sequences, register_stateful}},
+      {"Normalisation", {register_normalizations}},
+      {"Activation", {register_activations}},
+      {"Elementwise", {register_elementwise}},
+      {"Bits", {register_bits, register_packing}},
+      {"Quantisation", {register_quantization, register_integer_products, register_gguf}},
+      {"Reduction", {register_reductions, register_running}},
+      {"Loss", {register_losses}},
+      {"Indexing", {register_indexing}},
+      {"Layout", {register_movement, register_reshapes}},
+      {"Signals", {register_signal}},
+      {"Features", {register_features}},
+      {"Constants", {register_constants}},
+      {"Control flow", {register_control}},
+  };
+}
+
+Registry converters_of(const Family& family) {
+  Registry registry;
+  for (const auto add : family.files) add(registry);
+  return registry;
 }
 
 }  // namespace
 
 const Converter* find_converter(const std::string& name) {
-  const auto found = registry().find(name);
-  return found == registry().end() ? nullptr : &found->second;
+  static const Registry registry = [] {
+    Registry all;
+    for (const Family& family : families()) all.merge(converters_of(family));
+    return all;
+  }();
+  const auto found = registry.find(name);
+  return found == registry.end() ? nullptr : &found->second;
 }
 
-std::vector<std::string> supported_operators() {
-  std::vector<std::string> names;
-  for (const auto& [name, converter] : registry()) names.push_back(name);
-  return names;
+std::string support_table() {
+  std::string table = "| Family | Operators |\n|---|---|\n";
+  for (const Family& family : families()) {
+    table += "| " + family.title + " |";
+    for (const auto& [name, converter] : converters_of(family)) table += " `" + name + "`";
+    table += " |\n";
+  }
+  return table;
 }
 
 }  // namespace burnish::onnx

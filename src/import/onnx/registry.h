@@ -18,22 +18,34 @@ void register_attention(Registry& registry);
 void register_bits(Registry& registry);
 void register_constants(Registry& registry);
 void register_control(Registry& registry);
+void register_deformable(Registry& registry);
+void register_determinant(Registry& registry);
 void register_einsum(Registry& registry);
 void register_elementwise(Registry& registry);
+void register_features(Registry& registry);
+void register_gguf(Registry& registry);
 void register_indexing(Registry& registry);
+void register_integer_products(Registry& registry);
 void register_losses(Registry& registry);
 void register_movement(Registry& registry);
 void register_normalizations(Registry& registry);
+void register_packing(Registry& registry);
 void register_products(Registry& registry);
 void register_quantization(Registry& registry);
 void register_reductions(Registry& registry);
 void register_reshapes(Registry& registry);
+void register_running(Registry& registry);
 void register_sampling(Registry& registry);
 void register_sequences(Registry& registry);
+void register_signal(Registry& registry);
+void register_stateful(Registry& registry);
 void register_transposed(Registry& registry);
 void register_windows(Registry& registry);
 
 /// Null if there is none.
 const Converter* find_converter(const std::string& name);
+
+/// The manual's table of operators by family, in Markdown.
+std::string support_table();
 
 }  // namespace burnish::onnx

@@ -139,9 +139,13 @@ std::vector<Value> Scope::convert_nested(std::string_view what) {
   return outputs();
 }
 
-std::vector<Value> Scope::inline_graph(const proto::GraphProto& graph, std::string_view attribute) {
-  if (graph.input_size() > 0) fail("its {} has inputs, but must have none", attribute);
-  return Scope(*this, graph, nullptr).convert_nested(attribute);
+std::vector<Value> Scope::inline_graph(const proto::GraphProto& graph, std::string_view attribute,
+                                       const std::vector<Value>& inputs) {
+  if (graph.input_size() != inputs.size())
+    fail("its {} has {} inputs, but must have {}", attribute, graph.input_size(), inputs.size());
+  Scope inner(*this, graph, nullptr);
+  for (int i = 0; i < graph.input_size(); ++i) inner.define(graph.input(i).name(), inputs[i]);
+  return inner.convert_nested(attribute);
 }
 
 void Scope::call(const proto::FunctionProto& function, const proto::NodeProto& node, NodeContext& context,

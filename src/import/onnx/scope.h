@@ -35,8 +35,9 @@ class Scope {
   /// After a conversion with no problems.
   std::vector<Value> outputs() const;
 
-  /// Converts a subgraph without inputs of the node in hand, which may read this graph's tensors.
-  std::vector<Value> inline_graph(const proto::GraphProto& graph, std::string_view attribute);
+  /// Converts a subgraph of the node in hand, which may read this graph's tensors.
+  std::vector<Value> inline_graph(const proto::GraphProto& graph, std::string_view attribute,
+                                  const std::vector<Value>& inputs);
 
  private:
   /// A subgraph sees the tensors of its `parent`, and the body of a `function` does not.

@@ -1,9 +1,11 @@
 // Which nodes are imported, what they are called, and what is refused.
 #include <gtest/gtest.h>
 
-#include <set>
+#include <cstdlib>
+#include <fstream>
 
 #include "base/files.h"
+#include "import/onnx/registry.h"
 #include "onnx/models.h"
 
 namespace burnish::testing {
@@ -145,16 +147,15 @@ TEST(Layers, AreNamedAfterModules) {
             expected);
 }
 
-TEST(Docs, ListExactlyTheSupportedOperators) {
-  const std::string page = read_file(BURNISH_ONNX_MANUAL);
-  const size_t first = page.find("|---"), last = page.find("\n\n", first);
-  std::set<std::string> listed;
-  for (size_t open = page.find('`', first); open < last;) {
-    const size_t close = page.find('`', open + 1);
-    listed.insert(page.substr(open + 1, close - open - 1));
-    open = page.find('`', close + 1);
+TEST(Docs, HoldTheRegistrysTable) {
+  std::string page = read_file(BURNISH_ONNX_MANUAL);
+  const size_t first = page.find("| Family |"), size = page.find("\n\n", first) + 1 - first;
+  if (std::getenv("BURNISH_UPDATE_DOCS")) {
+    std::ofstream(BURNISH_ONNX_MANUAL) << page.replace(first, size, onnx::support_table());
+    GTEST_SKIP() << "the table was written";
   }
-  EXPECT_EQ(Names(listed.begin(), listed.end()), onnx::supported_operators());
+  EXPECT_EQ(page.substr(first, size), onnx::support_table())
+      << "to write the table, run: BURNISH_UPDATE_DOCS=1 build/bin/test_onnx --gtest_filter='Docs.*'";
 }
 
 }  // namespace

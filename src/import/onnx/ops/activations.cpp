@@ -1,6 +1,7 @@
 // Activations that have parameters or are composed of several functions, and operators that do nothing in inference.
 #include "base/message.h"
 #include "import/lower/formula.h"
+#include "import/lower/recurrence.h"
 #include "import/onnx/registry.h"
 
 namespace burnish::onnx {
@@ -41,8 +42,8 @@ Value selu(NodeContext& node) {
   return emit(exponential_unit(x, x, node.real("alpha", 1.6732632F)) * node.real("gamma", 1.050701F));
 }
 
-Value gelu(NodeContext& node) {
-  return emit(call(node.choice("approximate", {"none", "tanh"}) == 0 ? Fn::gelu : Fn::gelu_tanh, {node.input(0)}));
+Formula gelu(NodeContext& node) {
+  return call(node.choice("approximate", {"none", "tanh"}) == 0 ? Fn::gelu : Fn::gelu_tanh, {node.input(0)});
 }
 
 Value hard_sigmoid(NodeContext& node) {
@@ -50,10 +51,15 @@ Value hard_sigmoid(NodeContext& node) {
   return emit(call(Fn::min, {call(Fn::max, {line, 0.0}), 1.0}));
 }
 
-Value swish(NodeContext& node) {
+Formula swish(NodeContext& node) {
   const Value x = node.input(0);
   const double alpha = node.real("alpha", 1);
-  return emit(alpha == 1 ? call(Fn::silu, {x}) : x * call(Fn::sigmoid, {x * alpha}));
+  return alpha == 1 ? call(Fn::silu, {x}) : x * call(Fn::sigmoid, {x * alpha});
+}
+
+Value gated(NodeContext& node, const Formula& gate) {
+  require_shape("input B", node.input(1), node.input(0).shape());
+  return emit(gate * node.input(1));
 }
 
 Value mish(NodeContext& node) {
@@ -88,7 +94,8 @@ void register_activations(Registry& registry) {
   registry["Celu"] = celu;
   registry["Dropout"] = dropout;
   registry["Elu"] = elu;
-  registry["Gelu"] = gelu;
+  registry["GeGLU"] = [](NodeContext& node) { return gated(node, gelu(node)); };
+  registry["Gelu"] = [](NodeContext& node) { return emit(gelu(node)); };
   registry["HardSigmoid"] = hard_sigmoid;
   registry["Identity"] = [](NodeContext& node) { return node.input(0); };
   registry["LeakyRelu"] = leaky_relu;
@@ -97,7 +104,8 @@ void register_activations(Registry& registry) {
   registry["Selu"] = selu;
   registry["Shrink"] = shrink;
   registry["Softsign"] = softsign;
-  registry["Swish"] = swish;
+  registry["SwiGLU"] = [](NodeContext& node) { return gated(node, swish(node)); };
+  registry["Swish"] = [](NodeContext& node) { return emit(swish(node)); };
   registry["ThresholdedRelu"] = thresholded_relu;
 }
 

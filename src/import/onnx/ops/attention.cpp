@@ -5,6 +5,7 @@
 #include "base/message.h"
 #include "import/lower/formula.h"
 #include "import/lower/parts.h"
+#include "import/lower/recurrence.h"
 #include "import/onnx/registry.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/product.h"
@@ -38,16 +39,31 @@ Value join_heads(NodeContext& node, Value y) {
   return reshape(transpose(y, {0, 2, 1, 3}), {y.dim(0), y.dim(2), y.dim(1) * y.dim(3)});
 }
 
-/// The keys or values, after those of the cache, and repeated for each of the query heads that share them.
-Value context_of(NodeContext& node, int index, const Dim& heads) {
-  Value x = split_heads(node, index, "kv_num_heads");
-  if (const std::optional<Value> past = node.optional_input(3 + index)) x = add_node(ir::Concat(2), {*past, x});
-  node.set_output(index, x);
+/// Repeats each head of keys or values for all the query heads that share it.
+Value share_heads(Value x, const Dim& heads) {
   if (x.dim(1) == heads) return x;
   ir::Shape shape = {x.dim(0), x.dim(1), 1, x.dim(2), x.dim(3)};
   const Value single = reshape(x, shape);
   shape[2] = floor_div(heads, x.dim(1));
   return reshape(expand(single, shape), {x.dim(0), heads, x.dim(2), x.dim(3)});
+}
+
+/// The keys or values for each query head, after those of the cache.
+Value context_of(NodeContext& node, int index, const Dim& heads) {
+  Value x = split_heads(node, index, "kv_num_heads");
+  if (const std::optional<Value> past = node.optional_input(3 + index)) x = add_node(ir::Concat(2), {*past, x});
+  node.set_output(index, x);
+  return share_heads(x, heads);
+}
+
+double scale_of(NodeContext& node, Value q) {
+  if (const std::optional<double> scale = node.attribute<double>("scale")) return *scale;
+  if (!q.dim(3).is_constant()) fail("its heads must have a fixed size, but have {}", q.dim(3).text());
+  return 1 / std::sqrt(q.dim(3).value());
+}
+
+Value weigh(Value weights, Value v) {
+  return add_node(ir::MatMul(), {weights, transpose(emit(cast(v, weights.dtype())), {0, 1, 3, 2})});
 }
 
 /// The node's own mask, as what to add to the scores. Keys past its end are masked.
@@ -92,10 +108,7 @@ std::optional<Value> bias_of(NodeContext& node, Value scores) {
 Value attention(NodeContext& node) {
   const Value q = split_heads(node, 0, "q_num_heads");
   const Value k = context_of(node, 1, q.dim(1)), v = context_of(node, 2, q.dim(1));
-  const std::optional<double> scale = node.attribute<double>("scale");
-  if (!scale && !q.dim(3).is_constant()) fail("its heads must have a fixed size, but have {}", q.dim(3).text());
-  const Value products = add_node(ir::MatMul(), {q, k});
-  const Value scaled = emit(products * (scale ? *scale : 1 / std::sqrt(q.dim(3).value())));
+  const Value scaled = emit(add_node(ir::MatMul(), {q, k}) * scale_of(node, q));
   const double cap = node.real("softcap", 0);
   const Value capped = cap > 0 ? emit(call(Fn::tanh, {scaled / cap}) * cap) : scaled;
   const std::optional<Value> bias = bias_of(node, capped);
@@ -115,8 +128,29 @@ Value attention(NodeContext& node) {
   const int64_t stage = node.integer("qk_matmul_output_mode", 0);
   if (stage < 0 || stage > 3) fail("its attribute 'qk_matmul_output_mode' is {}, but must be 0 to 3", stage);
   node.set_output(3, stages[stage]);
-  const Value y = add_node(ir::MatMul(), {weights, transpose(emit(cast(v, q.dtype())), {0, 1, 3, 2})});
-  return join_heads(node, unless_blind(y));
+  return join_heads(node, unless_blind(weigh(weights, v)));
+}
+
+/// `x`, through the subgraph `name` if the node has one.
+Value modified(NodeContext& node, std::string_view name, Value x) {
+  if (!node.has_attribute(name)) return x;
+  const std::vector<Value> results = node.inline_graph(name, {x});
+  if (results.size() != 1 || results[0].dtype() != x.dtype())
+    fail("its {} must give one tensor of {}", name, to_string(x.dtype()));
+  require_shape(fmt::format("{}'s output", name), results[0], x.shape());
+  return results[0];
+}
+
+Value flex_attention(NodeContext& node) {
+  const Value q = node.input(0), k = node.input(1), v = node.input(2);
+  for (const Value x : {q, k, v})
+    if (x.rank() != 4) fail("one of its inputs is {}, but all must have 4 axes", ir::shape_text(x.shape()));
+  const std::optional<int64_t> code = node.attribute<int64_t>("softmax_precision");
+  const DType dtype = code ? to_dtype(*code) : widen(q).dtype();
+  const Value products = add_node(ir::MatMul(), {q, share_heads(k, q.dim(1))});
+  const Value scores = modified(node, "score_mod", emit(cast(products * scale_of(node, q), dtype)));
+  const Value weights = modified(node, "prob_mod", add_node(ir::Softmax(3), {scores}));
+  return weigh(emit(cast(weights, q.dtype())), share_heads(v, q.dim(1)));
 }
 
 Value rotary_embedding(NodeContext& node) {
@@ -149,6 +183,7 @@ Value rotary_embedding(NodeContext& node) {
 void register_attention(Registry& registry) {
   registry["Attention"] = attention;
   registry["RotaryEmbedding"] = rotary_embedding;
+  registry["ai.onnx.preview.FlexAttention"] = flex_attention;
 }
 
 }  // namespace burnish::onnx

@@ -1,6 +1,6 @@
 // Bitwise operators. Integers wrap, so all follow exactly from `bit_and` and arithmetic.
+#include "import/lower/bits.h"
 #include "base/message.h"
-#include "import/lower/formula.h"
 #include "import/onnx/registry.h"
 
 namespace burnish::onnx {
@@ -33,9 +33,18 @@ Value shift(NodeContext& node) {
   return emit(select(less(x, 0.0), inverted(inverted(x) / power), x / power));
 }
 
+Value bit_cast(NodeContext& node) {
+  const Value x = node.input(0);
+  const DType dtype = to_dtype(node.required<int64_t>("to"));
+  if (size_of(dtype) != size_of(x.dtype()))
+    fail("it cannot read {} as {}, which has another width", to_string(x.dtype()), to_string(dtype));
+  return dtype == x.dtype() ? x : emit(from_bits(bits_of(x), dtype));
+}
+
 }  // namespace
 
 void register_bits(Registry& registry) {
+  registry["BitCast"] = bit_cast;
   registry["BitShift"] = shift;
   registry["BitwiseAnd"] = [](NodeContext& node) {
     return emit(call(ir::Fn::bit_and, {integers(node, 0), integers(node, 1)}));

@@ -73,11 +73,18 @@ Value range(NodeContext& node) {
   return node.builder().constant(values.to(dtype));
 }
 
+/// No value here is of an optional type, so there is an element unless the input is left out.
+Value has_element(NodeContext& node) {
+  return node.builder().constant(make_tensor<uint8_t>(DType::boolean, {}, {node.optional_input(0).has_value()}));
+}
+
 }  // namespace
 
 void register_constants(Registry& registry) {
   registry["Constant"] = [](NodeContext& node) { return node.builder().constant(constant_value(node)); };
   registry["ConstantOfShape"] = constant_of_shape;
+  registry["OptionalGetElement"] = [](NodeContext& node) { return node.input(0); };
+  registry["OptionalHasElement"] = has_element;
   registry["Range"] = range;
   registry["Shape"] = shape;
   registry["Size"] = size;

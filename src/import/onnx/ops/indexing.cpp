@@ -23,11 +23,6 @@ Shape sizes_of(Value x, int64_t first, int64_t end) {
   return {shape.begin() + first, shape.begin() + end};
 }
 
-Shape joined(Shape a, const Shape& b) {
-  a.insert(a.end(), b.begin(), b.end());
-  return a;
-}
-
 /// ONNX lets element indices cover only the first part of the axes that they do not index.
 void require_covered(Value x, Value indices, int64_t axis) {
   bool fits = indices.rank() == x.rank();
@@ -48,25 +43,50 @@ Value gather_elements(NodeContext& node) {
   return add_node(ir::GatherElements(axis), {x, indices});
 }
 
-ScatterKind scatter_kind(NodeContext& node) {
-  return static_cast<ScatterKind>(node.choice("reduction", {"none", "add", "mul", "max", "min"}));
+/// The first five are those of `ScatterKind`.
+enum class Combining { replace, add, multiply, max, min, mean };
+
+Combining combining(NodeContext& node) {
+  return static_cast<Combining>(node.choice("reduction", {"none", "add", "mul", "max", "min", "mean"}));
 }
 
-Value scatter_part(const ir::Scatter& op, Value x, Value indices, Value updates, int first_axis) {
+/// Each term is divided before it is added, so that no sum overflows. A mean of integers is rounded down.
+Value scatter_mean(int64_t axis, Value x, Value indices, Value updates) {
+  if (x.dtype() == DType::boolean) fail("it cannot take the mean of bool");
+  const DType wide = is_float(x.dtype()) ? DType::f64 : x.dtype() == DType::u64 ? DType::u64 : DType::i64;
+  const ir::Scatter add(axis, ScatterKind::add);
+  const Value one = emit(cast(constant_like(x, 1), wide));
+  const Value counts = add_node(add, {expand(one, x.shape()), indices, expand(one, updates.shape())});
+  const Value rivals = add_node(ir::GatherElements(axis), {counts, indices});
+  const auto total = [&](Fn fn) {
+    return add_node(add,
+                    {emit(call(fn, {cast(x, wide), counts})), indices, emit(call(fn, {cast(updates, wide), rivals}))});
+  };
+  if (is_float(wide)) return emit(cast(total(Fn::div), x.dtype()));
+  const Value rest = total(Fn::fmod);
+  return emit(cast(total(Fn::div) + (rest - call(Fn::mod, {rest, counts})) / counts, x.dtype()));
+}
+
+Value scatter(Combining how, int64_t axis, Value x, Value indices, Value updates) {
+  if (how == Combining::mean) return scatter_mean(axis, x, indices, updates);
+  return add_node(ir::Scatter(axis, static_cast<ScatterKind>(how)), {x, indices, updates});
+}
+
+Value scatter_part(Combining how, int64_t axis, Value x, Value indices, Value updates, int first_axis) {
   for (int i = first_axis; i < x.rank(); ++i) {
     const Dim covered = indices.dim(i);
-    if (i == op.axis || covered == x.dim(i)) continue;
-    const Value part = scatter_part(op, narrow(x, i, 0, covered), indices, updates, i + 1);
+    if (i == axis || covered == x.dim(i)) continue;
+    const Value part = scatter_part(how, axis, narrow(x, i, 0, covered), indices, updates, i + 1);
     return add_node(ir::Concat(i), {part, narrow(x, i, covered, x.dim(i) - covered)});
   }
-  return add_node(op, {x, indices, updates});
+  return scatter(how, axis, x, indices, updates);
 }
 
 Value scatter_elements(NodeContext& node) {
   const Value x = node.input(0), indices = node.input(1);
   const int64_t axis = resolve_axis(node.integer("axis", 0), x.rank());
   require_covered(x, indices, axis);
-  return scatter_part(ir::Scatter(axis, scatter_kind(node)), x, indices, node.input(2), 0);
+  return scatter_part(combining(node), axis, x, indices, node.input(2), 0);
 }
 
 /// Points whose coordinates lie along the last axis of a tensor, as positions in some axes of another.
@@ -134,14 +154,14 @@ Value scatter_points(NodeContext& node) {
   if (!std::ranges::equal(updates.shape(), expected, std::not_fn(ir::known_different))) {
     fail("its updates are {}, but must be {}", ir::shape_text(updates.shape()), ir::shape_text(expected));
   }
-  const ScatterKind kind = scatter_kind(node);
+  const Combining how = combining(node);
   const Dim count = ir::product(positions.shape()), width = ir::product(rest);
   const Value matrix = reshape(x, {choices, width}), rows = reshape(updates, {count, width});
-  if (kind == ScatterKind::replace && choices.is_constant() && node.builder().fold(positions)) {
+  if (how == Combining::replace && choices.is_constant() && node.builder().fold(positions)) {
     return reshape(replace_known_rows(matrix, reshape(positions, {count}), rows), x.shape());
   }
   const Value indices = expand(reshape(positions, {count, 1}), rows.shape());
-  return reshape(add_node(ir::Scatter(0, kind), {matrix, indices, rows}), x.shape());
+  return reshape(scatter(how, 0, matrix, indices, rows), x.shape());
 }
 
 Value top_k(NodeContext& node) {

@@ -43,11 +43,11 @@ Formula log_sum_exp(Value x, const Sizes& axes) {
 /// The first or last position of the extreme value along `axis`. As in NumPy, a NaN is the extreme.
 Value find_extreme(ReduceKind kind, Value x, int64_t axis, bool last) {
   const Value position = positions(x, axis);
-  const int64_t size = x.dim(axis).value();
-  if (size == 0) fail("axis {} of {} is empty", axis, ir::shape_text(x.shape()));
+  if (x.dim(axis) == 0) fail("axis {} of {} is empty", axis, ir::shape_text(x.shape()));
   Formula found = equal(x, reduce(kind, x, {axis}));
   if (is_float(x.dtype())) found = call(Fn::logical_or, {found, call(Fn::is_nan, {x})});
-  return reduce(last ? ReduceKind::max : ReduceKind::min, select(found, position, last ? 0.0 : size - 1.0), {axis});
+  const Value loser = x.builder().sizes({last ? 0 : x.dim(axis) - 1}, {});
+  return reduce(last ? ReduceKind::max : ReduceKind::min, select(found, position, loser), {axis});
 }
 
 Converter arg_extreme(ReduceKind kind) {

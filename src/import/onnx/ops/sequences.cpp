@@ -8,7 +8,6 @@
 #include "import/onnx/registry.h"
 #include "ir/ops/indexed.h"
 #include "ir/ops/movement.h"
-#include "ir/ops/ordered.h"
 #include "ir/ops/product.h"
 
 namespace burnish::onnx {
@@ -34,23 +33,6 @@ Value reverse_sequence(NodeContext& node) {
   const Value length = reshape(checked_lengths(node.input(1), x.dim(axes[0]), x.dim(axes[1])), by_batch);
   const Value step = positions(x, axes[1]), source = emit(select(less(step, length), length - step - 1.0, step));
   return add_node(ir::GatherElements(axes[1]), {x, expand(source, x.shape())});
-}
-
-Value running_sum(NodeContext& node) {
-  Value x = node.input(0);
-  const Sizes axes = node.integers(1);
-  if (axes.size() != 1) fail("it has {} axes, but must have one", axes.size());
-  const int64_t axis = resolve_axis(axes[0], x.rank());
-  const bool reverse = node.flag("reverse");
-  if (reverse) x = flip(x, axis);
-  Value y = add_node(ir::CumSum(axis), {x});
-  if (node.flag("exclusive")) {
-    ir::Pad shift;
-    shift.before = shift.after = ir::Shape(x.rank(), 0);
-    shift.before[axis] = 1;
-    y = narrow(add_node(shift, {y, constant_like(x, 0)}), axis, 0, x.dim(axis));
-  }
-  return reverse ? flip(y, axis) : y;
 }
 
 /// The numbers in an attribute, which the activations that need one take in turn.
@@ -262,7 +244,6 @@ Converter recurrent(Kind kind) {
 }  // namespace
 
 void register_sequences(Registry& registry) {
-  registry["CumSum"] = running_sum;
   registry["GRU"] = recurrent({3, 1, {"Sigmoid", "Tanh"}, gru_cell});
   registry["LSTM"] = recurrent({4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_cell});
   registry["RNN"] = recurrent({1, 1, {"Tanh"}, plain_cell});
