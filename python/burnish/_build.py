@@ -91,8 +91,8 @@ def build(
         weights: A `.caffemodel` for a Caffe model. For an ONNX model, a `.wts` file or a `state_dict` that replaces
             all of its weights by name.
         device: "cpu", "cuda" or "cuda:N". "auto" is the first GPU, or the CPU where there is none.
-        precision: "fp32" or "fp16", the narrowest type to compute in. None keeps the model's own. Inputs and outputs
-            always keep the model's types.
+        precision: "fp32", "tf32", "fp16" or "bf16", the narrowest type to compute in. None keeps the model's own.
+            Inputs and outputs always keep the model's types.
         shapes: For each input name, one shape or (min, opt, max). An input left out keeps its dynamic axes.
         frames: Compiles an image recipe into the engine, which then takes 8-bit video frames.
         outputs: Any named tensors, to give instead of the model's own outputs.

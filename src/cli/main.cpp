@@ -33,7 +33,8 @@ void add_model_options(CLI::App& app, ModelArguments& model) {
   add("--weights", model.weights, "FILE", "A .caffemodel, or a .wts file that replaces the model's weights");
   add("--operators", model.operators, "LIBRARY", "A shared library of custom operators");
   add("--device", model.device, "auto|cpu|cuda[:N]", "Where to run; auto is the first GPU, or else the CPU");
-  add("--precision", model.precision, "fp32|fp16", "The narrowest type to compute in; by default the model's own");
+  add("--precision", model.precision, "fp32|tf32|fp16|bf16",
+      "The narrowest type to compute in; by default the model's own");
   add("--shape", model.shapes, "NAME=SHAPE", "An input's shape, such as 1x3x224x224, or its range, MIN:OPT:MAX");
   add("--outputs", model.outputs, "NAME,...", "Any named tensors, in place of the model's outputs")->delimiter(',');
   add("--keep-fp32", model.keep_fp32, "GLOB", "Layers that stay in FP32");

@@ -24,7 +24,7 @@ constexpr Flag kFlags[] = {
     {"staticPlugins", "LIBRARY,...", "The same"},
     {"dynamicPlugins", "LIBRARY,...", "The same"},
     {"fp16", "", "Compute in FP16"},
-    {"bf16", "", "Not supported yet"},
+    {"bf16", "", "Compute in BF16"},
     {"int8", "", "Not supported yet"},
     {"fp8", "", "Not supported yet"},
     {"best", "", "The same as --fp16"},
@@ -174,8 +174,10 @@ std::vector<std::string> build_shapes(const Given& given) {
 
 std::optional<std::string> precision(const Given& given) {
   if (given.has("calib")) fail("--calib is for int8, which is not supported yet; use --fp16");
-  for (const char* name : {"int8", "fp8", "bf16"})
+  for (const char* name : {"int8", "fp8"})
     if (given.has(name)) fail("--{0}: precision '{0}' is not supported yet; use --fp16, or no flag for FP32", name);
+  if (given.has("bf16") && !given.has("fp16") && !given.has("best")) return "bf16";
+  if (given.has("bf16")) note("an engine has one narrow precision, so --bf16 is ignored");
   if (given.has("best")) note("--best means FP16, the narrowest precision that needs no calibration");
   return given.has("fp16") || given.has("best") ? std::optional<std::string>("fp16") : std::nullopt;
 }

@@ -5,6 +5,7 @@
 
 #include "base/message.h"
 #include "cpu/limits.h"
+#include "cpu/onednn.h"
 #include "cpu/ops/lower.h"
 #include "cpu/threads.h"
 
@@ -67,14 +68,16 @@ class CpuBackend final : public plan::Backend {
 
   /// A saved plan holds nothing, so it suits any processor.
   std::string fingerprint() const override { return "cpu"; }
-  bool computes_in(DType dtype) const override { return working_type(dtype) == dtype; }
+  bool computes_in(DType dtype) const override {
+    return dtype == DType::bf16 ? onednn::has_bf16() : working_type(dtype) == dtype;
+  }
   plan::Limits limits(DType precision) const override { return cpu::limits(precision); }
 
   std::unique_ptr<plan::Plan> plan(const ir::Graph& graph, const plan::PlanOptions& options) override {
-    return make_plan(plan_program(graph, options, *weights_, kClampsFlagNan),
-                     [graph, workspace = options.workspace, weights = weights_] {
-                       return plan_program(graph, {.workspace = workspace}, *weights, false);
-                     });
+    plan::PlanOptions quiet = options;
+    quiet.progress = nullptr;
+    return make_plan(plan_program(graph, options, *weights_, kClampsFlagNan), arenas_,
+                     [graph, quiet, weights = weights_] { return plan_program(graph, quiet, *weights, false); });
   }
 
   std::unique_ptr<plan::Plan> restore(const ir::Graph& graph, std::string_view) override { return plan(graph, {}); }
@@ -85,6 +88,7 @@ class CpuBackend final : public plan::Backend {
 
  private:
   std::shared_ptr<WeightCache> weights_ = std::make_shared<WeightCache>();
+  std::shared_ptr<ArenaPool> arenas_ = std::make_shared<ArenaPool>();
 };
 
 }  // namespace

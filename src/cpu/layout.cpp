@@ -31,6 +31,8 @@ ir::Strided dense(const Sizes& shape, const AxisOrder& order) {
   return {shape, strides};
 }
 
+ir::Strided matrix(int64_t height, int64_t width) { return {{height, width}, {width, 1}}; }
+
 bool is_dense(const ir::Strided& at, const AxisOrder& order) {
   const Sizes strides = dense(at.shape, order).strides;
   return std::ranges::all_of(order,

@@ -15,6 +15,8 @@ AxisOrder order_of(const ir::Strided& at);
 
 /// `shape` laid out in `order` with no gaps.
 ir::Strided dense(const Sizes& shape, const AxisOrder& order);
+/// Dense and row-major.
+ir::Strided matrix(int64_t height, int64_t width);
 bool is_dense(const ir::Strided& at, const AxisOrder& order);
 
 ir::Strided broadcast(const ir::Strided& at, const Sizes& shape);

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <oneapi/dnnl/dnnl.hpp>
 
+#include "base/message.h"
 #include "cpu/layout.h"
 
 namespace burnish::cpu::onednn {
@@ -14,7 +15,6 @@ using Algorithm = dnnl::algorithm;
 
 static_assert(kMaxRank <= DNNL_MAX_NDIMS);
 
-constexpr auto kF32 = dnnl::memory::data_type::f32;
 constexpr auto kInference = dnnl::prop_kind::forward_inference;
 
 /// Never destroyed, since plans in static storage may outlive any other static.
@@ -64,8 +64,22 @@ void append_eltwise(dnnl::post_ops& list, Algorithm algorithm, float alpha, floa
 }
 #endif
 
-Desc to_desc(const ir::Strided& at) { return {at.shape, kF32, at.strides}; }
-Desc row_major_desc(const Sizes& shape) { return to_desc(dense(shape, row_major(shape.size()))); }
+dnnl::memory::data_type to_type(DType dtype) {
+  using Type = dnnl::memory::data_type;
+  // clang-format off
+  switch (dtype) {
+    case DType::f32:  return Type::f32;
+    case DType::bf16: return Type::bf16;
+    case DType::i32:  return Type::s32;
+    case DType::i8:   return Type::s8;
+    case DType::u8:   return Type::u8;
+    default:          fail("oneDNN has no {}", to_string(dtype));
+  }
+  // clang-format on
+}
+
+Desc to_desc(const ir::Strided& at, DType dtype) { return {at.shape, to_type(dtype), at.strides}; }
+Desc row_major_desc(const Sizes& shape, DType dtype) { return to_desc(dense(shape, row_major(shape.size())), dtype); }
 
 struct Argument {
   int id;
@@ -111,13 +125,29 @@ Primitive to_primitive(const dnnl::primitive_desc& description, const char* oper
 }
 
 /// oneDNN can compare layouts but not name them, so they are numbered as they are met.
-std::string name_layout(const Desc& layout) {
-  static std::mutex mutex;
-  static auto* const known = new std::vector<Desc>;
-  const std::lock_guard lock(mutex);
-  const size_t index = std::ranges::find(*known, layout) - known->begin();
-  if (index == known->size()) known->push_back(layout);
-  return "onednn " + std::to_string(index);
+class Layouts {
+ public:
+  std::string name(const Desc& layout) {
+    const std::lock_guard lock(mutex_);
+    const size_t index = std::ranges::find(known_, layout) - known_.begin();
+    if (index == known_.size()) known_.push_back(layout);
+    return std::string(kPrefix) + std::to_string(index);
+  }
+
+  Desc named(const std::string& name) {
+    const std::lock_guard lock(mutex_);
+    return known_.at(std::stoul(name.substr(kPrefix.size())));
+  }
+
+ private:
+  static constexpr std::string_view kPrefix = "onednn ";
+  std::mutex mutex_;
+  std::vector<Desc> known_;
+};
+
+Layouts& layouts() {
+  static auto* const all = new Layouts;
+  return *all;
 }
 
 Call reorder_call(const Desc& from, const Desc& to) {
@@ -126,7 +156,7 @@ Call reorder_call(const Desc& from, const Desc& to) {
 }
 
 Packing to_packing(const Desc& from, const Desc& to) {
-  return {name_layout(to), to.get_size(), [from, to] { return reorder_call(from, to); }};
+  return {layouts().name(to), to.get_size(), [from, to] { return reorder_call(from, to); }};
 }
 
 /// A product's post-ops in oneDNN's terms.
@@ -143,15 +173,16 @@ struct Epilogue {
     using enum PostOp::Kind;
     switch (op.kind) {
       case bias:
-        this->bias = row_major_desc(product == Product::Kind::matmul ? op.operand->shape
-                                                                     : Sizes{element_count(op.operand->shape)});
+        this->bias = row_major_desc(
+            product == Product::Kind::matmul ? op.operand->shape : Sizes{element_count(op.operand->shape)},
+            op.operand_type);
         return operands.push_back({DNNL_ARG_BIAS, this->bias});
         // clang-format off
       case accumulate: return list.append_sum();
-      case add:        return append_binary(Algorithm::binary_add, *op.operand);
-      case sub:        return append_binary(Algorithm::binary_sub, *op.operand);
-      case mul:        return append_binary(Algorithm::binary_mul, *op.operand);
-      case div:        return append_binary(Algorithm::binary_div, *op.operand);
+      case add:        return append_binary(Algorithm::binary_add, op);
+      case sub:        return append_binary(Algorithm::binary_sub, op);
+      case mul:        return append_binary(Algorithm::binary_mul, op);
+      case div:        return append_binary(Algorithm::binary_div, op);
       case linear:     return append_eltwise(list, Algorithm::eltwise_linear, op.alpha, op.beta);
       case clip:       return append_eltwise(list, Algorithm::eltwise_clip, op.alpha, op.beta);
       case relu:       return append_eltwise(list, Algorithm::eltwise_relu, op.alpha, 0);
@@ -165,8 +196,9 @@ struct Epilogue {
     }
   }
 
-  void append_binary(Algorithm algorithm, const ir::Strided& operand) {
-    operands.push_back({DNNL_ARG_ATTR_MULTIPLE_POST_OP(list.len()) | DNNL_ARG_SRC_1, to_desc(operand)});
+  void append_binary(Algorithm algorithm, const PostOp& op) {
+    operands.push_back(
+        {DNNL_ARG_ATTR_MULTIPLE_POST_OP(list.len()) | DNNL_ARG_SRC_1, to_desc(*op.operand, op.operand_type)});
     list.append_binary(algorithm, operands.back().desc);
   }
 };
@@ -221,10 +253,13 @@ dnnl::primitive_desc describe_product(const Product& problem, const Epilogue& ep
   Request request;
   request.attributes.set_post_ops(epilogue.list);
   request.scratch_limit = problem.scratch_limit;
-  const Desc source = to_desc(problem.source), output = to_desc(problem.output);
+  const Product::Types& types = problem.types;
+  const Desc source = to_desc(problem.source, types.source), output = to_desc(problem.output, types.output);
   if (problem.kind == Product::Kind::matmul)
-    return describe<dnnl::matmul>(request, source, to_desc(problem.weights), epilogue.bias, output);
-  const Desc weights(grouped_weight_shape(problem), kF32, dnnl::memory::format_tag::any);
+    return describe<dnnl::matmul>(request, source, to_desc(problem.weights, types.weights), epilogue.bias, output);
+  const Desc weights = problem.weights_form.empty()
+                           ? Desc(grouped_weight_shape(problem), to_type(types.weights), dnnl::memory::format_tag::any)
+                           : layouts().named(problem.weights_form);
   if (problem.kind == Product::Kind::inner_product)
     return describe<dnnl::inner_product_forward>(request, kInference, source, weights, epilogue.bias, output);
   Sizes gaps = problem.dilations;
@@ -235,6 +270,13 @@ dnnl::primitive_desc describe_product(const Product& problem, const Epilogue& ep
 }
 
 }  // namespace
+
+bool has_bf16() {
+  // An instruction set's number has the bits of all those that it includes.
+  constexpr auto kNeeded = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
+  static const bool has = (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & kNeeded) == kNeeded;
+  return has;
+}
 
 std::optional<Primitive> product(const Product& problem) {
   if (problem.output.shape.size() > kMaxRank) return {};
@@ -251,12 +293,13 @@ std::optional<Primitive> product(const Product& problem) {
   Primitive primitive = to_primitive(description, operation, std::move(arguments));
   primitive.drops_nan = drops_nan(problem, description.impl_info_str());
   if (problem.kind != Product::Kind::matmul)
-    primitive.packing = to_packing(row_major_desc(grouped_weight_shape(problem)), description.weights_desc(0));
+    primitive.packing =
+        to_packing(row_major_desc(grouped_weight_shape(problem), problem.types.weights), description.weights_desc(0));
   return primitive;
 }
 
 Primitive softmax(const Sizes& shape) {
-  const Desc data = row_major_desc(shape[2] == 1 ? Sizes{shape[0], shape[1]} : shape);
+  const Desc data = row_major_desc(shape[2] == 1 ? Sizes{shape[0], shape[1]} : shape, DType::f32);
   const dnnl::primitive_desc description = describe_softmax({}, data);
   return to_primitive(
       description, "softmax",
@@ -269,6 +312,13 @@ void multiply(Rows a, Rows b, bool b_is_transposed, Rows c, int64_t m, int64_t n
                           "oneDNN could not multiply matrices");
 }
 
-Kernel reorder(const ir::Strided& from, const ir::Strided& to) { return reorder_call(to_desc(from), to_desc(to)); }
+bool can_reorder(DType dtype) { return dtype == DType::f32 || (dtype == DType::bf16 && has_bf16()); }
+
+Kernel reorder(const Place& from, const Place& to) {
+  const auto describe = [](const Place& place) {
+    return to_desc(dense(place.shape(), order_of(place.at)), place.dtype);
+  };
+  return reorder_call(describe(from), describe(to));
+}
 
 }  // namespace burnish::cpu::onednn

@@ -1,4 +1,4 @@
-// All that the backend uses of oneDNN, alike for versions 2 and 3. Every tensor here is f32.
+// All that the backend uses of oneDNN, alike for versions 2 and 3. A tensor with no type named is f32.
 #pragma once
 
 #include "cpu/primitive.h"
@@ -6,6 +6,9 @@
 namespace burnish::cpu::onednn {
 
 constexpr int kMaxRank = 12;
+
+/// Whether the processor multiplies in bf16. oneDNN can also emulate that, but more slowly than f32.
+bool has_bf16();
 
 /// Nothing, if oneDNN has no way.
 std::optional<Primitive> product(const Product& problem);
@@ -23,7 +26,8 @@ struct Rows {
 /// runs on the calling thread alone.
 void multiply(Rows a, Rows b, bool b_is_transposed, Rows c, int64_t m, int64_t n, int64_t k, float scale);
 
+bool can_reorder(DType dtype);
 /// A kernel on {from, to} that copies between two layouts without gaps.
-Kernel reorder(const ir::Strided& from, const ir::Strided& to);
+Kernel reorder(const Place& from, const Place& to);
 
 }  // namespace burnish::cpu::onednn

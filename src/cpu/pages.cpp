@@ -18,4 +18,17 @@ Tensor allocate_pages(size_t bytes) {
   return Tensor::view(memory, DType::u8, shape, {}, {}, std::shared_ptr<void>(memory, std::free));
 }
 
+std::list<Tensor> ArenaPool::take(size_t bytes) {
+  std::list<Tensor> taken;
+  if (const std::lock_guard lock(mutex_); !idle_.empty()) taken.splice(taken.begin(), idle_, idle_.begin());
+  if (!taken.empty() && taken.front().bytes() < bytes) taken.clear();
+  if (taken.empty()) taken.push_back(allocate_pages(bytes));
+  return taken;
+}
+
+void ArenaPool::give_back(std::list<Tensor>& taken) {
+  const std::lock_guard lock(mutex_);
+  idle_.splice(idle_.begin(), taken);
+}
+
 }  // namespace burnish::cpu

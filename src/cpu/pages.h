@@ -1,11 +1,29 @@
 #pragma once
 
+#include <list>
+#include <mutex>
+
 #include "burnish/tensor.h"
 
 namespace burnish::cpu {
 
+constexpr size_t kCacheLine = 64;
+
 /// Uninitialised bytes, in huge pages as far as they fill them and the system allows. Those are quicker both to touch
 /// for the first time and to read through.
 Tensor allocate_pages(size_t bytes);
+
+/// Arenas for all the plans of an engine. It holds as many as have been in use at once, so a new shape seldom has fresh
+/// pages to touch, and old shapes hold no memory. Safe from any thread.
+class ArenaPool {
+ public:
+  /// A list of one, so that giving it back allocates nothing.
+  std::list<Tensor> take(size_t bytes);
+  void give_back(std::list<Tensor>& taken);
+
+ private:
+  std::mutex mutex_;
+  std::list<Tensor> idle_;
+};
 
 }  // namespace burnish::cpu

@@ -2,14 +2,12 @@
 
 #include <algorithm>
 
-#include "base/dtype.h"
 #include "cpu/copy.h"
+#include "cpu/onednn.h"
 #include "cpu/threads.h"
 #include "plan/cost.h"
 
 namespace burnish::cpu {
-
-DType working_type(DType dtype) { return is_narrow_float(dtype) ? DType::f32 : dtype; }
 
 Planner::Planner(const ir::Graph& graph, const plan::PlanOptions& options, WeightCache& weights, bool may_drop_nan)
     : graph_(graph),
@@ -17,6 +15,7 @@ Planner::Planner(const ir::Graph& graph, const plan::PlanOptions& options, Weigh
       weights_(weights),
       may_drop_nan_(may_drop_nan),
       uses_(graph),
+      storage_(choose_storage(graph)),
       places_(graph.values.size()) {
   program_.threads = thread_count();
   for (int port = 0; port < graph.inputs.size(); ++port) {
@@ -60,15 +59,22 @@ Place Planner::new_output(const AxisOrder& order, int index) {
   return place;
 }
 
-Place Planner::arrange(const Place& place, const AxisOrder& order) {
-  const DType dtype = working_type(place.dtype);
+Place Planner::new_stored_output(const AxisOrder& order) {
+  Place place = allocate(output_storage(), output_shape(), order);
+  set_output(place);
+  return place;
+}
+
+Place Planner::arrange(const Place& place, const AxisOrder& order, std::optional<DType> wanted_type) {
+  const DType dtype = wanted_type.value_or(working_type(place.dtype));
   ir::Strided wanted = dense(place.shape(), order);
   if (place.dtype == dtype && is_dense(place.at, order)) {
     wanted.offset = place.at.offset;
     return place.with(wanted);
   }
   if (is_constant(place)) {
-    return convert_constant(place, "dense " + std::string(order.begin(), order.end()), [&](const Tensor& source) {
+    const std::string form = std::string(to_string(dtype)) + " " + std::string(order.begin(), order.end());
+    return convert_constant(place, form, [&](const Tensor& source) {
       const Tensor memory(dtype, wanted.shape);
       Tensor arranged = Tensor::view(memory.data(), dtype, wanted.shape, {}, wanted.strides, memory.owner());
       arranged.copy_from(source);
@@ -76,9 +82,10 @@ Place Planner::arrange(const Place& place, const AxisOrder& order) {
     });
   }
   Place copy = add_buffer({}, dtype, wanted);
-  // Converting and transposing are each far quicker alone.
+  // Converting and transposing are each far quicker alone, except in oneDNN.
   const bool does_both = place.dtype != dtype && !is_dense(place.at, order) && is_dense(place.at, order_of(place.at));
-  add_layout_copy(does_both ? arrange(place, order_of(place.at)) : place, copy);
+  const bool in_two = does_both && !(onednn::can_reorder(place.dtype) && onednn::can_reorder(dtype));
+  add_layout_copy(in_two ? arrange(place, order_of(place.at), dtype) : place, copy);
   return copy;
 }
 
@@ -108,15 +115,14 @@ void Planner::emit(std::string tactic, std::vector<Place> places, Kernel kernel)
   program_.steps.push_back({std::move(info), std::move(places), std::move(kernel)});
 }
 
-void Planner::emit_whole(std::string tactic, std::vector<Place> places, Kernel kernel, bool drops_nan) {
+Step& Planner::emit_whole(std::string tactic, std::vector<Place> places, Kernel kernel) {
   emit(std::move(tactic), std::move(places), std::move(kernel));
-  program_.steps.back().drops_nan = drops_nan;
   plan::StepInfo& info = program_.steps.back().info;
   info.operations = plan::operations(graph_, node());
   info.bytes = 0;
   for (const auto* values : {&node().inputs, &node().outputs})
-    for (const ir::ValueId value : *values)
-      info.bytes += element_count(graph_.sizes(value)) * size_of(working_type(graph_.type(value).dtype));
+    for (const ir::ValueId value : *values) info.bytes += element_count(graph_.sizes(value)) * size_of(storage_[value]);
+  return program_.steps.back();
 }
 
 void Planner::emit_copy(std::string tactic, const Place& from, const Place& to) {

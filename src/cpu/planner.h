@@ -7,13 +7,11 @@
 
 #include "cpu/layout.h"
 #include "cpu/program.h"
+#include "cpu/storage.h"
 #include "cpu/weights.h"
 #include "ir/graph.h"
 
 namespace burnish::cpu {
-
-/// The type that values of `dtype` are computed and kept in: f32 for the narrower floats.
-DType working_type(DType dtype);
 
 class Planner {
  public:
@@ -30,18 +28,22 @@ class Planner {
   bool may_drop_nan() const { return may_drop_nan_; }
   const ir::Node& node() const { return graph_.nodes[node_]; }
 
-  /// Where the node's input lies now. Graph inputs and constants may be narrower than their working type.
+  /// Where the node's input lies now. It may be narrower than their working type.
   const Place& input(int index) const { return places_[node().inputs[index]]; }
   Sizes output_shape(int index = 0) const { return graph_.sizes(node().outputs[index]); }
   DType output_type(int index = 0) const { return working_type(graph_.type(node().outputs[index]).dtype); }
+  /// For steps that can write bf16 too: see `choose_storage`.
+  DType output_storage() const { return storage_[node().outputs[0]]; }
   void set_output(const Place& place, int index = 0) { bind(node().outputs[index], place); }
   /// Allocates the node's output, and sets it.
   Place new_output(const AxisOrder& order, int index = 0);
+  /// The same, of `output_storage`.
+  Place new_stored_output(const AxisOrder& order);
 
   Place allocate(DType dtype, const Sizes& shape, const AxisOrder& order);
   Place allocate_bytes(size_t bytes);
-  /// `place` if it is dense in `order` and of its working type, or else a copy that is.
-  Place arrange(const Place& place, const AxisOrder& order);
+  /// `place` if it is dense in `order` and of `wanted_type`, by default its working type; or else a copy that is.
+  Place arrange(const Place& place, const AxisOrder& order, std::optional<DType> wanted_type = {});
   /// Whether the node may write over its input: it is in the arena, and nothing else will read its buffer.
   bool may_overwrite(int input) const;
 
@@ -53,7 +55,7 @@ class Planner {
   void emit(std::string tactic, std::vector<Place> places, Kernel kernel);
   /// `emit` for a step that does all of the node's arithmetic. Its traffic is that of the node's inputs and outputs,
   /// whatever packed forms and scratch memory are among `places`.
-  void emit_whole(std::string tactic, std::vector<Place> places, Kernel kernel, bool drops_nan = false);
+  Step& emit_whole(std::string tactic, std::vector<Place> places, Kernel kernel);
   void emit_copy(std::string tactic, const Place& from, const Place& to);
   void flush_denormals() { program_.flush_denormals = true; }
 
@@ -74,6 +76,7 @@ class Planner {
   int node_ = 0;
   Program program_;
   /// By value.
+  std::vector<DType> storage_;
   std::vector<Place> places_;
   /// By buffer: the last node that reads a value in it.
   std::vector<int> last_reader_;

@@ -1,4 +1,4 @@
-// A product as its implementations are asked for it, and what they answer. Every tensor here is f32.
+// A product as its implementations are asked for it, and what they answer.
 #pragma once
 
 #include <optional>
@@ -32,6 +32,7 @@ struct PostOp {
   float alpha = 0, beta = 0;
   /// For the kinds that have one.
   std::optional<ir::Strided> operand;
+  DType operand_type = DType::f32;
 };
 
 struct Product {
@@ -40,12 +41,18 @@ struct Product {
     inner_product,  // [M, K] and [N, K]
     matmul,         // [..., M, K] and [..., K, N], of one rank; these weights are never packed
   };
+  struct Types {
+    DType source = DType::f32, weights = DType::f32, output = DType::f32;
+  };
   Kind kind;
   ir::Strided source, weights, output;
   Sizes strides, dilations, pads_before, pads_after;
   int64_t groups = 1;
   std::vector<PostOp> post_ops;
   std::optional<size_t> scratch_limit;
+  Types types;
+  /// The `Packing::form` of an earlier answer from oneDNN, to keep to. Empty leaves it the choice.
+  std::string weights_form;
 };
 
 /// How to get weights into the layout that a primitive wants.
@@ -53,7 +60,7 @@ struct Packing {
   /// Equal for equal layouts.
   std::string form;
   size_t bytes = 0;
-  /// Makes a kernel on {row-major weights, packed weights}.
+  /// Makes a kernel on {row-major weights of the problem's type, packed weights}.
   std::function<Kernel()> make_kernel;
 };
 

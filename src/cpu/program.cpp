@@ -6,26 +6,25 @@
 #include <mutex>
 #include <set>
 
-#include "cpu/pages.h"
 #include "cpu/threads.h"
 #include "plan/arena.h"
 
 namespace burnish::cpu {
 namespace {
 
-constexpr size_t kCacheLine = 64;
-
-/// All that one call writes to, apart from its outputs.
+/// All that one call writes to, apart from its arena and outputs.
 struct Workspace {
-  Tensor arena;
   std::vector<Kernel> kernels;
   std::vector<void*> addresses;
 };
 
 class CpuPlan final : public plan::Plan {
  public:
-  explicit CpuPlan(Program program, std::function<Program()> keeping_nan = {})
-      : program_(std::move(program)), keeping_nan_(std::move(keeping_nan)), arena_offsets_(program_.buffers.size()) {
+  CpuPlan(Program program, std::shared_ptr<ArenaPool> arenas, std::function<Program()> keeping_nan = {})
+      : program_(std::move(program)),
+        arenas_(std::move(arenas)),
+        keeping_nan_(std::move(keeping_nan)),
+        arena_offsets_(program_.buffers.size()) {
     for (const Step& step : program_.steps) info_.steps.push_back(step.info);
     lay_out_buffers();
   }
@@ -88,7 +87,6 @@ class CpuPlan final : public plan::Plan {
       return taken;
     }
     Workspace& workspace = taken.emplace_back();
-    workspace.arena = allocate_pages(info_.arena_bytes);
     for (const Step& step : program_.steps) workspace.kernels.push_back(step.kernel);
     return taken;
   }
@@ -102,7 +100,7 @@ class CpuPlan final : public plan::Plan {
 
   const CpuPlan& plan_keeping_nan() const {
     const std::lock_guard lock(mutex_);
-    if (!plan_keeping_nan_) plan_keeping_nan_ = std::make_unique<CpuPlan>(keeping_nan_());
+    if (!plan_keeping_nan_) plan_keeping_nan_ = std::make_unique<CpuPlan>(keeping_nan_(), arenas_);
     return *plan_keeping_nan_;
   }
 
@@ -113,7 +111,8 @@ class CpuPlan final : public plan::Plan {
       for (const Tensor& input : inputs) contiguous.push_back(input.contiguous());
       inputs = contiguous;
     }
-    // If a step throws, the workspace is simply dropped.
+    // If a step throws, the arena and the workspace are simply dropped.
+    std::list<Tensor> arena = arenas_->take(info_.arena_bytes);
     std::list<Workspace> taken = take_workspace();
     Workspace& workspace = taken.front();
     const TeamScope team(program_.threads, program_.flush_denormals);
@@ -122,18 +121,20 @@ class CpuPlan final : public plan::Plan {
       const Step& step = program_.steps[index];
       workspace.addresses.clear();
       for (const Place& place : step.places)
-        workspace.addresses.push_back(base(place.buffer, workspace.arena, inputs, outputs) + place.byte_offset());
+        workspace.addresses.push_back(base(place.buffer, arena.front(), inputs, outputs) + place.byte_offset());
       // Other steps may raise the flag harmlessly. It is read at once, since a smaller team would end some threads.
       if (step.drops_nan && (index == 0 || !program_.steps[index - 1].drops_nan)) take_invalid_flag();
       call(workspace.kernels[index], workspace.addresses.data());
       if (step.drops_nan) dropped_nan |= take_invalid_flag();
     }
+    arenas_->give_back(arena);
     if (dropped_nan) plan_keeping_nan().run(inputs, outputs, nullptr);
     const std::lock_guard lock(mutex_);
     idle_.splice(idle_.begin(), taken);
   }
 
   Program program_;
+  std::shared_ptr<ArenaPool> arenas_;
   std::function<Program()> keeping_nan_;
   std::vector<size_t> arena_offsets_;
   plan::PlanInfo info_;
@@ -144,8 +145,9 @@ class CpuPlan final : public plan::Plan {
 
 }  // namespace
 
-std::unique_ptr<plan::Plan> make_plan(Program program, std::function<Program()> keeping_nan) {
-  return std::make_unique<CpuPlan>(std::move(program), std::move(keeping_nan));
+std::unique_ptr<plan::Plan> make_plan(Program program, std::shared_ptr<ArenaPool> arenas,
+                                      std::function<Program()> keeping_nan) {
+  return std::make_unique<CpuPlan>(std::move(program), std::move(arenas), std::move(keeping_nan));
 }
 
 }  // namespace burnish::cpu

@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "cpu/pages.h"
 #include "ir/ops/view.h"
 #include "plan/backend.h"
 
@@ -57,6 +58,7 @@ struct Program {
 
 /// Lays out the arena, and gives a plan that runs `program`. A call in which a step drops a NaN is repeated with the
 /// program that `keeping_nan` gives, which is asked for only then.
-std::unique_ptr<plan::Plan> make_plan(Program program, std::function<Program()> keeping_nan);
+std::unique_ptr<plan::Plan> make_plan(Program program, std::shared_ptr<ArenaPool> arenas,
+                                      std::function<Program()> keeping_nan);
 
 }  // namespace burnish::cpu

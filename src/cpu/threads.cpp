@@ -2,6 +2,11 @@
 
 #include <omp.h>
 
+#include <exception>
+#include <vector>
+
+#include "base/parallel.h"
+
 #ifdef __x86_64__
 #include <pmmintrin.h>
 #endif
@@ -25,6 +30,19 @@ void set_denormal_mode(unsigned) {}
 }  // namespace
 
 int thread_count() { return omp_get_max_threads(); }
+
+void share_tasks(int64_t tasks, int64_t workers, const std::function<void(int64_t, int64_t)>& body) {
+  std::vector<std::exception_ptr> failures(workers);
+  share_between_threads(workers, [&](int64_t first, int64_t end) {
+    try {
+      for (int64_t task = tasks * first / workers; task < tasks * end / workers; ++task) body(first, task);
+    } catch (...) {
+      failures[first] = std::current_exception();
+    }
+  });
+  for (const std::exception_ptr& failure : failures)
+    if (failure) std::rethrow_exception(failure);
+}
 
 bool take_invalid_flag() {
   bool raised = false;

@@ -1,6 +1,9 @@
 // How the backend's loops use the processor.
 #pragma once
 
+#include <cstdint>
+#include <functional>
+
 // Compiles a loop once for each vector width, to be chosen when the library loads. It does not reach into lambdas or
 // parallel regions, so it belongs on the function that holds the innermost loops.
 #ifdef __x86_64__
@@ -13,6 +16,9 @@ namespace burnish::cpu {
 
 /// The number of threads that a parallel region started here would have.
 int thread_count();
+
+/// Calls `body(worker, task)` for each of `tasks`, which are dealt evenly to `workers` threads. It may throw.
+void share_tasks(int64_t tasks, int64_t workers, const std::function<void(int64_t, int64_t)>& body);
 
 /// Whether a minimum or maximum of NaN raises the processor's "invalid operation" flag.
 #ifdef __x86_64__

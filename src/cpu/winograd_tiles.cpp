@@ -85,7 +85,7 @@ struct Corner {
 
 template <int kSide>
 [[gnu::always_inline]] inline void input_tile(const Tiling& tiling, const Corner& corner, const float* input,
-                                              float* out) {
+                                              float* out, int64_t pitch) {
   constexpr int kSpan = kSide + 2;
   const int64_t channels = tiling.inputs, height = tiling.input_height, width = tiling.input_width;
   const int64_t top = corner.y - tiling.pad_top, left = corner.x - tiling.pad_left;
@@ -106,14 +106,14 @@ template <int kSide>
     }
     for (int y = 0; y < kSpan; ++y) {
       for (int x = 0; x < kSpan; ++x) line[x] = halfway + (y * kSpan + x) * kLanes;
-      to_points<kSide>(line, out + y * kSpan * channels + c, channels);
+      to_points<kSide>(line, out + y * kSpan * pitch + c, pitch);
     }
   }
 }
 
 template <int kSide>
 [[gnu::always_inline]] inline void output_tile(const Tiling& tiling, const Corner& corner, const float* products,
-                                               const TileEpilogue& epilogue, float* output) {
+                                               int64_t pitch, const TileEpilogue& epilogue, float* output) {
   constexpr int kSpan = kSide + 2;
   const int64_t channels = tiling.outputs, height = tiling.output_height, width = tiling.output_width;
   const int64_t rows = std::min<int64_t>(kSide, height - corner.y),
@@ -122,7 +122,7 @@ template <int kSide>
   for (int64_t c = 0; c < channels; c += kLanes) {
     alignas(64) float halfway[kSide * kSpan * kLanes], sums[kSide * kLanes];
     for (int x = 0; x < kSpan; ++x)
-      from_points<kSide>(products + x * channels + c, kSpan * channels, halfway + x * kLanes, kSpan * kLanes);
+      from_points<kSide>(products + x * pitch + c, kSpan * pitch, halfway + x * kLanes, kSpan * kLanes);
     const float* bias = epilogue.bias ? epilogue.bias + c : kZeros;
     for (int y = 0; y < rows; ++y) {
       from_points<kSide>(halfway + y * kSpan * kLanes, kLanes, sums, kLanes);
@@ -166,15 +166,16 @@ void transform_weights(const Tiling& tiling, const float* weights, float* transf
   });
 }
 
-BURNISH_VECTORIZED void transform_input(const Tiling& tiling, int64_t tile, const float* input, float* transformed) {
-  if (tiling.side == 2) return input_tile<2>(tiling, {tiling, tile}, input, transformed);
-  input_tile<4>(tiling, {tiling, tile}, input, transformed);
+BURNISH_VECTORIZED void transform_input(const Tiling& tiling, int64_t tile, const float* input, float* transformed,
+                                        int64_t pitch) {
+  if (tiling.side == 2) return input_tile<2>(tiling, {tiling, tile}, input, transformed, pitch);
+  input_tile<4>(tiling, {tiling, tile}, input, transformed, pitch);
 }
 
-BURNISH_VECTORIZED void transform_output(const Tiling& tiling, int64_t tile, const float* products,
+BURNISH_VECTORIZED void transform_output(const Tiling& tiling, int64_t tile, const float* products, int64_t pitch,
                                          const TileEpilogue& epilogue, float* output) {
-  if (tiling.side == 2) return output_tile<2>(tiling, {tiling, tile}, products, epilogue, output);
-  output_tile<4>(tiling, {tiling, tile}, products, epilogue, output);
+  if (tiling.side == 2) return output_tile<2>(tiling, {tiling, tile}, products, pitch, epilogue, output);
+  output_tile<4>(tiling, {tiling, tile}, products, pitch, epilogue, output);
 }
 
 }  // namespace burnish::cpu

@@ -33,10 +33,10 @@ struct TileEpilogue {
 
 /// From [outputs, inputs, 3, 3] to [points, outputs, inputs].
 void transform_weights(const Tiling& tiling, const float* weights, float* transformed);
-/// From the channels-last input to one tile's [points, inputs].
-void transform_input(const Tiling& tiling, int64_t tile, const float* input, float* transformed);
-/// From one tile's [points, outputs] to the channels-last output.
-void transform_output(const Tiling& tiling, int64_t tile, const float* products, const TileEpilogue& epilogue,
-                      float* output);
+/// From the channels-last input to one tile's [points, inputs], whose points lie `pitch` apart.
+void transform_input(const Tiling& tiling, int64_t tile, const float* input, float* transformed, int64_t pitch);
+/// From one tile's [points, outputs], whose points lie `pitch` apart, to the channels-last output.
+void transform_output(const Tiling& tiling, int64_t tile, const float* products, int64_t pitch,
+                      const TileEpilogue& epilogue, float* output);
 
 }  // namespace burnish::cpu

@@ -35,7 +35,8 @@ void warn_of_unmatched(const ir::Graph& graph, const std::vector<std::string>& g
 /// Comes before optimising, so that weights are folded in f32, and layers are not yet fused.
 std::vector<passes::KeptWide> widen(ir::Graph& graph, const BuildOptions& options) {
   warn_of_unmatched(graph, options.keep_fp32);
-  if (options.precision != Precision::fp32) return passes::widen_layers(graph, options.keep_fp32);
+  if (options.precision != Precision::fp32 && options.precision != Precision::tf32)
+    return passes::widen_layers(graph, options.keep_fp32);
   passes::widen_precision(graph);
   return {};
 }

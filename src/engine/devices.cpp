@@ -14,13 +14,13 @@ namespace burnish {
 namespace {
 
 constexpr std::array<std::string_view, 7> precision_names = {"fp32", "tf32", "fp16", "bf16", "int8", "fp8", "auto"};
-constexpr std::array supported_precisions = {Precision::fp32, Precision::fp16};
+constexpr std::array supported_precisions = {Precision::fp32, Precision::tf32, Precision::fp16, Precision::bf16};
 
 DeviceInfo describe_device(Device device) {
   const auto backend = engine::open_backend(device);
   DeviceInfo info{device, backend->name()};
   for (const Precision precision : supported_precisions)
-    if (backend->computes_in(engine::storage_type(precision))) info.precisions.push_back(precision);
+    if (engine::computes_in(*backend, precision)) info.precisions.push_back(precision);
   return info;
 }
 
@@ -66,6 +66,10 @@ void require_supported(Precision precision) {
   if (std::ranges::count(supported_precisions, precision) == 0)
     fail("precision '{}' is not supported yet; choose from {}", to_string(precision),
          join(supported_precisions, [](Precision supported) { return to_string(supported); }));
+}
+
+bool computes_in(const plan::Backend& backend, Precision precision) {
+  return precision == Precision::tf32 ? backend.has_tf32() : backend.computes_in(storage_type(precision));
 }
 
 DType storage_type(Precision precision) {

@@ -14,6 +14,9 @@ std::unique_ptr<plan::Backend> open_backend(std::optional<Device> device);
 /// Throws unless `build` can be asked for `precision`.
 void require_supported(Precision precision);
 
+/// Otherwise the backend computes in fp32.
+bool computes_in(const plan::Backend& backend, Precision precision);
+
 /// The type that values are stored in under `precision`.
 DType storage_type(Precision precision);
 

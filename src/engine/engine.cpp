@@ -136,7 +136,7 @@ std::string Engine::device_name() const { return impl_->backend->name(); }
 
 Precision Engine::precision() const {
   const Precision asked = impl_->program.precision;
-  return impl_->backend->computes_in(engine::storage_type(asked)) ? asked : Precision::fp32;
+  return engine::computes_in(*impl_->backend, asked) ? asked : Precision::fp32;
 }
 
 const std::vector<WideLayer>& Engine::wide_layers() const { return impl_->program.wide_layers; }

@@ -72,6 +72,8 @@ class Backend {
   virtual std::string fingerprint() const = 0;
   /// Whether values stored as `dtype` are computed as such, and not widened.
   virtual bool computes_in(DType dtype) const = 0;
+  /// Whether it can multiply f32 values as TF32, which is a precision with no type of its own.
+  virtual bool has_tf32() const { return false; }
   /// For steps of that precision. Only profiles ask, so it may take a moment to measure them.
   virtual Limits limits(DType /*precision*/) const { return {}; }
 

@@ -92,7 +92,6 @@ def test_best_means_fp16_and_idle_flags_get_a_line_each(model):
     [
         ("--int8", "'int8' is not supported yet", 1),
         ("--fp16 --fp8", "'fp8' is not supported yet", 1),
-        ("--bf16", "'bf16' is not supported yet", 1),
         ("--best --calib=table", "--calib", 1),
         ("--useDLACore=0", "DLA", 2),
         ("--fast", "--fast is not known", 2),

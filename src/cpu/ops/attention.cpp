@@ -1,11 +1,9 @@
 // Each thread takes a block of one head's queries at a time, so that its scores never leave the cache.
 #include <algorithm>
 #include <cmath>
-#include <exception>
 #include <limits>
 
 #include "base/indexing.h"
-#include "base/parallel.h"
 #include "cpu/onednn.h"
 #include "cpu/ops/lower.h"
 #include "cpu/threads.h"
@@ -82,18 +80,10 @@ struct Attend {
   }
 
   void operator()(void* const* addresses) const {
-    const int64_t blocks = ceil_div(queries, block), tasks = heads * blocks;
-    std::vector<std::exception_ptr> failures(workers);
-    share_between_threads(workers, [&](int64_t first, int64_t end) {
-      try {
-        for (int64_t task = tasks * first / workers; task < tasks * end / workers; ++task)
-          run_block(addresses, first, task / blocks, task % blocks * block);
-      } catch (...) {
-        failures[first] = std::current_exception();
-      }
+    const int64_t blocks = ceil_div(queries, block);
+    share_tasks(heads * blocks, workers, [&](int64_t worker, int64_t task) {
+      run_block(addresses, worker, task / blocks, task % blocks * block);
     });
-    for (const std::exception_ptr& failure : failures)
-      if (failure) std::rethrow_exception(failure);
   }
 };
 

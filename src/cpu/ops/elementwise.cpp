@@ -13,12 +13,12 @@ Place place_output(Planner& planner) {
     Place input = planner.input(i);
     if (input.shape() != shape || planner.is_constant(input) || std::ranges::count(input.at.strides, 0) > 0) continue;
     const AxisOrder order = order_of(input.at);
-    if (input.dtype != planner.output_type() || !is_dense(input.at, order) || !planner.may_overwrite(i))
-      return planner.new_output(order);
+    if (input.dtype != planner.output_storage() || !is_dense(input.at, order) || !planner.may_overwrite(i))
+      return planner.new_stored_output(order);
     planner.set_output(input);
     return input;
   }
-  return planner.new_output(row_major(shape.size()));
+  return planner.new_stored_output(row_major(shape.size()));
 }
 
 }  // namespace

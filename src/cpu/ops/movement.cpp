@@ -35,7 +35,10 @@ void pad_side(Planner& planner, ir::PadMode mode, const Place& output, int axis,
 
 void lower(Planner& planner, const ir::ViewOp& op) {
   Place input = planner.input(0);
-  if (!op.view(input.at)) input = planner.arrange(input, row_major(input.rank()));
+  if (!op.view(input.at)) {
+    const bool stays_narrow = input.dtype == DType::bf16 && planner.output_storage() == DType::bf16;
+    input = planner.arrange(input, row_major(input.rank()), stays_narrow ? input.dtype : working_type(input.dtype));
+  }
   planner.set_output(input.with(*op.view(input.at)));
 }
 
@@ -44,7 +47,7 @@ void lower(Planner& planner, const ir::Concat& op) {
   int largest = 0;
   for (int i = 1; i < count; ++i)
     if (planner.input(i).count() > planner.input(largest).count()) largest = i;
-  const Place output = planner.new_output(order_of(planner.input(largest).at));
+  const Place output = planner.new_stored_output(order_of(planner.input(largest).at));
   int64_t start = 0;
   for (int i = 0; i < count; ++i) {
     const int64_t size = planner.input(i).shape()[op.axis];

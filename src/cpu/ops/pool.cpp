@@ -2,6 +2,7 @@
 // `ceil_mode`; this one loop serves them all.
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <limits>
 
 #include "base/parallel.h"
@@ -19,36 +20,49 @@ struct Taps {
 
 /// Always of three spatial axes; those that the tensor lacks have size 1.
 struct Pooling {
-  bool is_max;
+  bool is_max, is_bf16;
   int64_t channels, image_stride;
   std::array<std::vector<Taps>, 3> axes{{{Taps{}}, {Taps{}}, {Taps{}}}};
 };
 
+using Bf16 = uint16_t;
+
+[[gnu::always_inline]] inline float load(float value) { return value; }
+[[gnu::always_inline]] inline float load(Bf16 value) { return std::bit_cast<float>(uint32_t{value} << 16); }
+[[gnu::always_inline]] inline void store(float value, float& to) { to = value; }
+/// Rounds to nearest, ties to even. A NaN that comes of bf16 values has no low bits to carry from.
+[[gnu::always_inline]] inline void store(float value, Bf16& to) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  to = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
 /// Pools `kWidth` channels of one output pixel, in registers.
-template <bool kMax, int kWidth>
-[[gnu::always_inline]] inline void pool_channels(const float* corner, const Taps& d, const Taps& h, const Taps& w,
-                                                 float* output) {
+template <bool kMax, int kWidth, class T>
+[[gnu::always_inline]] inline void pool_channels(const T* corner, const Taps& d, const Taps& h, const Taps& w,
+                                                 T* output) {
   float pooled[kWidth];
   std::fill_n(pooled, kWidth, kMax ? -std::numeric_limits<float>::infinity() : 0);
   for (int64_t z = 0; z < d.count; ++z) {
     for (int64_t y = 0; y < h.count; ++y) {
       for (int64_t x = 0; x < w.count; ++x) {
-        const float* tap = corner + z * d.step + y * h.step + x * w.step;
+        const T* taps = corner + z * d.step + y * h.step + x * w.step;
 #pragma omp simd
-        for (int c = 0; c < kWidth; ++c)
-          pooled[c] = !kMax ? pooled[c] + tap[c] : (tap[c] > pooled[c]) | (tap[c] != tap[c]) ? tap[c] : pooled[c];
+        for (int c = 0; c < kWidth; ++c) {
+          const float tap = load(taps[c]);
+          pooled[c] = !kMax ? pooled[c] + tap : (tap > pooled[c]) | (tap != tap) ? tap : pooled[c];
+        }
       }
     }
   }
   const auto divisor = static_cast<float>(d.divisor * h.divisor * w.divisor);
 #pragma omp simd
-  for (int c = 0; c < kWidth; ++c) output[c] = kMax ? pooled[c] : pooled[c] / divisor;
+  for (int c = 0; c < kWidth; ++c) store(kMax ? pooled[c] : pooled[c] / divisor, output[c]);
 }
 
 /// The last group of channels overlaps the one before it, so that there is no ragged end.
-template <bool kMax, int kWidth>
-[[gnu::always_inline]] inline void pool_row(const Pooling& pooling, const float* image, const Taps& d, const Taps& h,
-                                            float* output) {
+template <bool kMax, int kWidth, class T>
+[[gnu::always_inline]] inline void pool_row(const Pooling& pooling, const T* image, const Taps& d, const Taps& h,
+                                            T* output) {
   if constexpr (kWidth > 1)
     if (pooling.channels < kWidth) return pool_row<kMax, kWidth / 4>(pooling, image, d, h, output);
   for (const Taps& w : pooling.axes[2]) {
@@ -60,13 +74,14 @@ template <bool kMax, int kWidth>
   }
 }
 
-BURNISH_VECTORIZED void pool_rows(const Pooling& pooling, const float* input, float* output, int64_t begin,
-                                  int64_t end) {
+template <class T>
+[[gnu::always_inline]] inline void pool_rows_of(const Pooling& pooling, const T* input, T* output, int64_t begin,
+                                                int64_t end) {
   const auto& [depths, heights, widths] = pooling.axes;
   for (int64_t row = begin; row < end; ++row) {
-    const float* image = input + row / heights.size() / depths.size() * pooling.image_stride;
+    const T* image = input + row / heights.size() / depths.size() * pooling.image_stride;
     const Taps &d = depths[row / heights.size() % depths.size()], &h = heights[row % heights.size()];
-    float* pixels = output + row * widths.size() * pooling.channels;
+    T* pixels = output + row * widths.size() * pooling.channels;
     if (pooling.is_max)
       pool_row<true, 16>(pooling, image, d, h, pixels);
     else
@@ -74,13 +89,21 @@ BURNISH_VECTORIZED void pool_rows(const Pooling& pooling, const float* input, fl
   }
 }
 
+BURNISH_VECTORIZED void pool_rows(const Pooling& pooling, const void* input, void* output, int64_t begin, int64_t end) {
+  if (pooling.is_bf16)
+    return pool_rows_of(pooling, static_cast<const Bf16*>(input), static_cast<Bf16*>(output), begin, end);
+  pool_rows_of(pooling, static_cast<const float*>(input), static_cast<float*>(output), begin, end);
+}
+
 /// `taps_of(spatial axis, input size, output size, output position)` counts in positions of the input.
 template <class TapsOf>
 void emit_pooling(Planner& planner, ir::PoolKind kind, const TapsOf& taps_of) {
   const int rank = planner.input(0).rank();
-  const Place input = planner.arrange(planner.input(0), channels_last(rank));
-  const Place output = planner.new_output(channels_last(rank));
-  Pooling pooling{kind == ir::PoolKind::max, input.shape()[1], input.at.strides[0]};
+  const DType dtype = planner.input(0).dtype == DType::bf16 ? planner.output_storage() : DType::f32;
+  const Place input = planner.arrange(planner.input(0), channels_last(rank), dtype);
+  const Place output = planner.allocate(dtype, planner.output_shape(), channels_last(rank));
+  planner.set_output(output);
+  Pooling pooling{kind == ir::PoolKind::max, dtype == DType::bf16, input.shape()[1], input.at.strides[0]};
   for (int axis = 2; axis < rank; ++axis) {
     std::vector<Taps>& list = pooling.axes[axis + 3 - rank];
     list.resize(output.shape()[axis]);
@@ -92,9 +115,8 @@ void emit_pooling(Planner& planner, ir::PoolKind kind, const TapsOf& taps_of) {
   }
   const int64_t rows = output.count() / pooling.channels / output.shape().back();
   planner.emit("pool", {input, output}, [pooling, rows, elements = input.count() + output.count()](void* const* at) {
-    parallel_ranges(rows, elements / rows, [&](int64_t begin, int64_t end) {
-      pool_rows(pooling, static_cast<const float*>(at[0]), static_cast<float*>(at[1]), begin, end);
-    });
+    parallel_ranges(rows, elements / rows,
+                    [&](int64_t begin, int64_t end) { pool_rows(pooling, at[0], at[1], begin, end); });
   });
 }
 

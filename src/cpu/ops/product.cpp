@@ -1,6 +1,7 @@
 // Convolutions and matrix products: their layouts, their epilogues and the choice of an implementation.
 #include <algorithm>
 
+#include "cpu/by_rows.h"
 #include "cpu/epilogue.h"
 #include "cpu/onednn.h"
 #include "cpu/ops/lower.h"
@@ -10,11 +11,11 @@
 namespace burnish::cpu {
 namespace {
 
-/// A product's node, with its inputs laid out as `problem` says.
+/// A product's node, with the orders that its factors and output need to be laid out as `problem` says.
 struct Lowering {
   Product problem;
   Place source, weights;
-  AxisOrder output_order;
+  AxisOrder source_order, weights_order, output_order;
   int channel_axis;
 };
 
@@ -42,10 +43,16 @@ bool describe_operand(const Planner& planner, const Lowering& lowering, std::spa
   }
   if (operand.shape() != shape) return false;
   const bool first = std::ranges::all_of(earlier, [](const Link& l) { return l.op.kind == PostOp::Kind::bias; });
-  if (adds && first && planner.may_overwrite(link.input + 1))
+  const Product::Types& types = lowering.problem.types;
+  if (adds && first && planner.may_overwrite(link.input + 1)) {
     link.op.kind = PostOp::Kind::accumulate;
-  else
-    link.op.operand = output;
+    link.op.operand_type = types.output;
+    // Arranging it would round what may have been kept wide on purpose.
+    if (operand.dtype == types.output || types.output == DType::f32) return true;
+    link.op.kind = PostOp::Kind::add;
+  }
+  link.op.operand = output;
+  link.op.operand_type = operand.dtype == types.source ? operand.dtype : DType::f32;
   return true;
 }
 
@@ -61,6 +68,7 @@ std::vector<Link> usable_chain(const Planner& planner, const Lowering& lowering,
 struct Choice {
   Primitive primitive;
   std::vector<Link> chain;
+  Product::Types types;
 };
 
 /// `implement` with the longest start of `chain` that it can do quickly.
@@ -70,48 +78,77 @@ std::optional<Choice> fuse(std::optional<Primitive> (&implement)(const Product&)
   while (true) {
     std::optional<Primitive> primitive = implement(problem);
     if (primitive && (chain.empty() || !primitive->is_reference) && (may_drop_nan || !primitive->drops_nan))
-      return Choice{std::move(*primitive), std::move(chain)};
+      return Choice{std::move(*primitive), std::move(chain), problem.types};
     if (chain.empty()) return {};
     chain.pop_back();
     problem.post_ops.pop_back();
   }
 }
 
-std::optional<Choice> choose(const Planner& planner, const Lowering& lowering, const ir::Expr& epilogue) {
-  const std::vector<Link> chain = usable_chain(planner, lowering, epilogue);
-  Product problem = lowering.problem;
+std::optional<Choice> choose_with(const Planner& planner, Lowering lowering, const ir::Expr& epilogue,
+                                  Product::Types types) {
+  Product& problem = lowering.problem;
+  problem.types = types;
   problem.scratch_limit = planner.options().workspace;
+  const std::vector<Link> chain = usable_chain(planner, lowering, epilogue);
+  const auto attempt = [&](auto& implement) { return fuse(implement, problem, chain, planner.may_drop_nan()); };
   std::optional<Choice> choice;
-  if (planner.is_constant(lowering.weights)) choice = fuse(winograd, problem, chain, planner.may_drop_nan());
-  return choice ? choice : fuse(onednn::product, problem, chain, planner.may_drop_nan());
+  if (planner.is_constant(lowering.weights)) {
+    // An untuned plan is made during a call, and is likely to be one of many.
+    const bool vary = !planner.options().tune;
+    // Sums of 8-bit floats often fall on a tie between two results, which Winograd's rounding would break either way.
+    if (lowering.weights.dtype != DType::f8e4m3) choice = attempt(vary ? winograd_by_rows : winograd);
+    if (!choice && vary) choice = attempt(by_rows);
+  }
+  return choice ? choice : attempt(onednn::product);
 }
 
-Place pack_weights(Planner& planner, const Place& weights, const Packing& packing) {
-  if (planner.is_constant(weights)) {
-    return planner.convert_constant(weights, packing.form, [&](const Tensor& source) {
-      const Tensor plain = source.to(DType::f32);
-      Tensor packed = allocate_pages(packing.bytes);
-      packing.make_kernel()(std::array{plain.data(), packed.data()}.data());
+/// In the narrowest types that are allowed and quick. Only a finished value is rounded, never one that the rest of the
+/// epilogue has yet to work on.
+std::optional<Choice> choose(const Planner& planner, const Lowering& lowering, const ir::Expr& epilogue) {
+  constexpr DType kNarrow = DType::bf16;
+  if (multiplies_in_bf16(planner.graph(), planner.node())) {
+    std::optional<Choice> choice;
+    if (planner.output_storage() == kNarrow && remainder(epilogue, match_post_ops(epilogue)).empty())
+      choice = choose_with(planner, lowering, epilogue, {kNarrow, kNarrow, kNarrow});
+    if (!choice || !remainder(epilogue, choice->chain).empty())
+      choice = choose_with(planner, lowering, epilogue, {kNarrow, kNarrow, DType::f32});
+    if (choice && !choice->primitive.is_reference) return choice;
+  }
+  return choose_with(planner, lowering, epilogue, {});
+}
+
+Place place_weights(Planner& planner, const Lowering& lowering, const Choice& choice) {
+  const std::optional<Packing>& packing = choice.primitive.packing;
+  if (packing && planner.is_constant(lowering.weights)) {
+    return planner.convert_constant(lowering.weights, packing->form, [&](const Tensor& source) {
+      const Tensor plain = source.to(choice.types.weights);
+      Tensor packed = allocate_pages(packing->bytes);
+      packing->make_kernel()(std::array{plain.data(), packed.data()}.data());
       return packed;
     });
   }
-  const Place plain = planner.arrange(weights, row_major(weights.rank()));
-  Place packed = planner.allocate_bytes(packing.bytes);
-  planner.emit("pack weights", {plain, packed}, packing.make_kernel());
+  Place plain = planner.arrange(lowering.weights, lowering.weights_order, choice.types.weights);
+  if (!packing) return plain;
+  Place packed = planner.allocate_bytes(packing->bytes);
+  planner.emit("pack weights", {plain, packed}, packing->make_kernel());
   return packed;
 }
 
-void emit_remainder(Planner& planner, const ir::Expr& rest, const Place& output) {
+void emit_remainder(Planner& planner, const ir::Expr& rest, const Place& sums, const AxisOrder& order) {
+  planner.set_output(sums);
   if (rest.empty()) return;
-  std::vector<Place> inputs{output};
+  std::vector<Place> inputs{sums};
   for (int i = 2; i < planner.node().inputs.size(); ++i) inputs.push_back(planner.input(i));
-  emit_expression(planner, rest, std::move(inputs), output);
+  emit_expression(planner, rest, std::move(inputs),
+                  sums.dtype == planner.output_storage() ? sums : planner.new_stored_output(order));
 }
 
 void emit_product(Planner& planner, const Lowering& lowering, const ir::Expr& epilogue) {
   const std::optional<Choice> choice = choose(planner, lowering, epilogue);
   if (!choice) return lower_to_reference(planner);
-  const auto& [primitive, chain] = *choice;
+  const auto& [primitive, chain, types] = *choice;
+  const Place source = planner.arrange(lowering.source, lowering.source_order, types.source);
 
   std::optional<Place> output;
   std::vector<Place> operands;
@@ -119,56 +156,61 @@ void emit_product(Planner& planner, const Lowering& lowering, const ir::Expr& ep
     if (link.input < 0) continue;
     const Place& operand = operand_of(planner, link);
     const bool whole = operand.rank() == lowering.output_order.size();
-    const Place arranged = planner.arrange(operand, whole ? lowering.output_order : row_major(operand.rank()));
+    const Place arranged =
+        planner.arrange(operand, whole ? lowering.output_order : row_major(operand.rank()), link.op.operand_type);
     if (link.op.kind == PostOp::Kind::accumulate)
       output = arranged;
     else
       operands.push_back(arranged);
   }
-  if (!output) output = planner.allocate(DType::f32, planner.output_shape(), lowering.output_order);
-  planner.set_output(*output);
+  if (!output) output = planner.allocate(types.output, planner.output_shape(), lowering.output_order);
 
-  const Place weights =
-      primitive.packing ? pack_weights(planner, lowering.weights, *primitive.packing) : lowering.weights;
-  std::vector<Place> places{lowering.source, weights, *output, planner.allocate_bytes(primitive.scratch_bytes)};
+  std::vector<Place> places{source, place_weights(planner, lowering, *choice), *output,
+                            planner.allocate_bytes(primitive.scratch_bytes)};
   places.insert(places.end(), operands.begin(), operands.end());
-  planner.emit_whole(primitive.tactic, std::move(places), primitive.make_kernel(), primitive.drops_nan);
+  Step& step = planner.emit_whole(primitive.tactic, std::move(places), primitive.make_kernel());
+  step.drops_nan = primitive.drops_nan;
+  step.info.precision = types.weights;
   planner.flush_denormals();
-  emit_remainder(planner, remainder(epilogue, chain), *output);
+  emit_remainder(planner, remainder(epilogue, chain), *output, lowering.output_order);
 }
 
-/// A batch of matrices of the given rank, each in rows or in columns, which are the layouts that oneDNN is quick with.
-Place as_matrices(Planner& planner, Place place, int rank) {
-  place.at = broadcast(place.at, with_rank(place.shape(), rank));
-  AxisOrder by_columns = row_major(rank);
-  std::swap(by_columns[rank - 2], by_columns[rank - 1]);
-  const bool in_columns = place.at.strides[rank - 2] == 1 && place.shape()[rank - 2] > 1;
-  return planner.arrange(place, in_columns ? by_columns : row_major(rank));
+/// A batch of matrices is taken in rows or in columns, which are the layouts that oneDNN is quick with.
+AxisOrder matrix_order(const Place& place) {
+  const int rank = place.rank();
+  AxisOrder order = row_major(rank);
+  if (place.at.strides[rank - 2] == 1 && place.shape()[rank - 2] > 1) std::swap(order[rank - 2], order[rank - 1]);
+  return order;
 }
 
 /// One constant matrix of weights, applied to all the rows of the batch at once.
-Lowering as_inner_product(Planner& planner) {
-  const Place source = planner.arrange(planner.input(0), row_major(planner.input(0).rank()));
+Lowering as_inner_product(const Planner& planner) {
+  const Place &source = planner.input(0), &weights = planner.input(1);
   const int rank = planner.output_shape().size();
   const int64_t depth = source.shape().back(), rows = source.count() / depth, columns = planner.output_shape().back();
-  const auto matrix = [](int64_t height, int64_t width) { return dense({height, width}, row_major(2)); };
   return {{Product::Kind::inner_product, matrix(rows, depth), matrix(columns, depth), matrix(rows, columns)},
           source,
-          planner.input(1),
+          weights,
+          row_major(source.rank()),
+          row_major(weights.rank()),
           row_major(rank),
           rank - 1};
 }
 
-Lowering as_matmul(Planner& planner) {
+Lowering as_matmul(const Planner& planner) {
   const Sizes shape = planner.output_shape();
   const int rank = static_cast<int>(shape.size());
-  Place transposed = planner.input(1);
-  std::swap(transposed.at.shape.rbegin()[0], transposed.at.shape.rbegin()[1]);
-  std::swap(transposed.at.strides.rbegin()[0], transposed.at.strides.rbegin()[1]);
-  const Place source = as_matrices(planner, planner.input(0), rank), weights = as_matrices(planner, transposed, rank);
-  return {{Product::Kind::matmul, source.at, weights.at, dense(shape, row_major(rank))},
+  Place source = planner.input(0), weights = planner.input(1);
+  std::swap(weights.at.shape.rbegin()[0], weights.at.shape.rbegin()[1]);
+  std::swap(weights.at.strides.rbegin()[0], weights.at.strides.rbegin()[1]);
+  for (Place* factor : {&source, &weights}) factor->at = broadcast(factor->at, with_rank(factor->shape(), rank));
+  const AxisOrder source_order = matrix_order(source), weights_order = matrix_order(weights);
+  return {{Product::Kind::matmul, dense(source.shape(), source_order), dense(weights.shape(), weights_order),
+           dense(shape, row_major(rank))},
           source,
           weights,
+          source_order,
+          weights_order,
           row_major(rank),
           rank - 1};
 }
@@ -177,9 +219,9 @@ Lowering as_matmul(Planner& planner) {
 
 void lower(Planner& planner, const ir::Conv& op) {
   const AxisOrder order = channels_last(planner.input(0).rank());
-  const Place source = planner.arrange(planner.input(0), order), weights = planner.input(1);
+  const Place source = planner.input(0), weights = planner.input(1);
   const Product problem{.kind = Product::Kind::convolution,
-                        .source = source.at,
+                        .source = dense(source.shape(), order),
                         .weights = weights.at,
                         .output = dense(planner.output_shape(), order),
                         .strides = op.sliding.strides,
@@ -187,7 +229,7 @@ void lower(Planner& planner, const ir::Conv& op) {
                         .pads_before = ir::to_sizes(op.sliding.pads_before),
                         .pads_after = ir::to_sizes(op.sliding.pads_after),
                         .groups = op.groups};
-  emit_product(planner, {problem, source, weights, order, 1}, op.epilogue);
+  emit_product(planner, {problem, source, weights, order, row_major(weights.rank()), order, 1}, op.epilogue);
 }
 
 void lower(Planner& planner, const ir::MatMul& op) {

@@ -3,6 +3,7 @@
 
 #include "cpu/backend.h"
 #include "cpu/threads.h"
+#include "passes/pipeline.h"
 #include "support/case_shorthand.h"
 #include "support/plan_checks.h"
 #include "support/tensors.h"
@@ -40,6 +41,18 @@ TEST(CpuNan, SurvivesEveryFusedActivationOnEveryThread) {
       }
       EXPECT_TRUE(same_bits(run_plan(*plan, graph, inputs), before));
     }
+  }
+}
+
+TEST(CpuNan, SurvivesAClampInBf16AndInUntunedPlans) {
+  for (auto& [name, graph, inputs] : products_with(relu(in(0)))) {
+    inputs[0].data<float>()[0] = NAN;
+    const std::vector<Tensor> expected = ir::interpret(graph, inputs);
+    EXPECT_TRUE(matches(run_plan(*cpu::make_backend()->plan(graph, {.tune = false}), graph, inputs), expected));
+    passes::lower_precision(graph, bf16);
+    for (const bool tune : {true, false})
+      EXPECT_TRUE(
+          matches(run_plan(*cpu::make_backend()->plan(graph, {.tune = tune}), graph, inputs), expected, 0x1p-7));
   }
 }
 

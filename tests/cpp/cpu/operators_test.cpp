@@ -4,6 +4,8 @@
 #include <algorithm>
 
 #include "cpu/backend.h"
+#include "cpu/onednn.h"
+#include "cpu/storage.h"
 #include "cpu/threads.h"
 #include "passes/pipeline.h"
 #include "support/case_shorthand.h"
@@ -16,17 +18,30 @@ namespace {
 
 using namespace shorthand;
 
-std::unique_ptr<plan::Plan> plan_for(const ir::Graph& graph, int threads) {
+/// An untuned plan is the kind that is made for a changing shape.
+std::unique_ptr<plan::Plan> plan_for(const ir::Graph& graph, int threads, bool tune = true) {
   const cpu::TeamScope team(threads, false);
-  return cpu::make_backend()->plan(graph, {});
+  return cpu::make_backend()->plan(graph, {.tune = tune});
+}
+
+/// What rounding factors and inner values to bf16 may cost a few layers.
+constexpr double kBf16Rounding = 0x1p-6;
+
+ir::Graph in_bf16(ir::Graph graph) {
+  passes::lower_precision(graph, bf16);
+  return graph;
 }
 
 void assert_agrees_with_reference(const OpCase& test, int threads) {
-  const auto plan = plan_for(test.graph, threads);
-  RC_LOG() << test.graph.text() << threads << " threads\n";
+  const bool narrow = *rc::gen::element(false, true), tune = *rc::gen::element(false, true);
+  const ir::Graph graph = narrow ? in_bf16(test.graph) : test.graph;
+  const auto plan = plan_for(graph, threads, tune);
+  RC_LOG() << graph.text() << threads << " threads\n";
   for (const plan::StepInfo& step : plan->info().steps) RC_LOG() << step.tactic << '\n';
-  const auto result = matches(run_plan(*plan, test.graph, test.inputs), ir::interpret(test.graph, test.inputs));
-  if (!result) RC_FAIL(result.message());
+  std::vector<Tensor> actual = run_plan(*plan, graph, test.inputs), expected = ir::interpret(graph, test.inputs);
+  // A handful of sums may cancel, and leave rounding errors as large as themselves.
+  const double rounding = !narrow ? 0 : expected[0].count() < 64 ? 16 * kBf16Rounding : kBf16Rounding;
+  if (const auto result = matches(actual, expected, rounding); !result) RC_FAIL(result.message());
 }
 
 class CpuOperator : public ::testing::TestWithParam<OpCase> {};
@@ -34,12 +49,16 @@ class CpuOperator : public ::testing::TestWithParam<OpCase> {};
 TEST_P(CpuOperator, MatchesTheReference) {
   const auto& [name, graph, inputs] = GetParam();
   const std::vector<Tensor> expected = ir::interpret(graph, inputs);
+  // What one product hands to the next is rounded to bf16, where the reference keeps it in f64.
+  const bool chains_bf16 = std::ranges::count_if(graph.nodes, [&](const ir::Node& node) {
+                             return cpu::multiplies_in_bf16(GetParam().graph, node);
+                           }) > 1;
   std::vector<Tensor> strided;
   std::ranges::transform(inputs, std::back_inserter(strided), scattered);
-  for (const int threads : {1, 3}) {
-    const auto plan = plan_for(graph, threads);
+  for (const auto& [threads, tune] : {std::pair(1, true), {3, true}, {2, false}}) {
+    const auto plan = plan_for(graph, threads, tune);
     const std::vector<Tensor> first = run_plan(*plan, graph, inputs);
-    EXPECT_TRUE(matches(first, expected)) << threads << " threads";
+    EXPECT_TRUE(matches(first, expected, chains_bf16 ? 0x1p-8 : 0)) << threads << " threads";
     // This also shows that the first run changed neither an input nor a constant.
     EXPECT_TRUE(same_bits(run_plan(*plan, graph, strided), first)) << threads << " threads";
   }
@@ -135,6 +154,22 @@ TEST_P(CpuNetwork, MatchesTheReferenceWithoutUsingIt) {
   for (const plan::StepInfo& step : plan->info().steps)
     EXPECT_EQ(step.tactic.find("ref"), std::string::npos) << step.tactic;
   EXPECT_LE(plan->info().arena_bytes, 1.3 * plan->info().live_bytes);
+}
+
+TEST_P(CpuNetwork, MatchesInBf16AndUntuned) {
+  ir::Graph graph = network(GetParam().first, GetParam().second);
+  passes::optimize(graph);
+  const std::vector<Tensor> inputs = random_inputs(graph, 1), expected = run_plan(*plan_for(graph, 2), graph, inputs);
+  EXPECT_TRUE(matches(run_plan(*plan_for(graph, 2, false), graph, inputs), expected));
+  graph = in_bf16(graph);
+  for (const bool tune : {true, false}) {
+    const auto plan = plan_for(graph, 2, tune);
+    EXPECT_TRUE(matches(run_plan(*plan, graph, inputs), expected, kBf16Rounding));
+    for (const plan::StepInfo& step : plan->info().steps) {
+      if (step.operations == 0 || step.tactic.starts_with("onednn softmax")) continue;
+      EXPECT_EQ(step.precision, cpu::onednn::has_bf16() ? bf16 : f32) << step.tactic;
+    }
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(, CpuNetwork,

@@ -8,8 +8,10 @@
 #include <thread>
 
 #include "cpu/backend.h"
+#include "cpu/pages.h"
 #include "cpu/threads.h"
 #include "cpu/weights.h"
+#include "passes/pipeline.h"
 #include "support/case_shorthand.h"
 #include "support/plan_checks.h"
 #include "support/tensors.h"
@@ -54,6 +56,55 @@ TEST(CpuPlan, HalfGraphsAreConvertedOnlyAtTheirEnds) {
   EXPECT_EQ(plan->info().steps.size(), 7);
   EXPECT_EQ(count_steps(*plan, "copy"), 2);
   EXPECT_TRUE(matches(run_plan(*plan, test.graph, test.inputs), ir::interpret(test.graph, test.inputs)));
+}
+
+TEST(CpuPlan, Bf16StaysNarrowBetweenLayers) {
+  const auto backend = cpu::make_backend();
+  if (!backend->computes_in(bf16)) GTEST_SKIP() << "the processor has no bf16";
+  OpCase test = blocks();
+  passes::lower_precision(test.graph, bf16);
+  const auto plan = backend->plan(test.graph, {});
+  EXPECT_EQ(count_steps(*plan, "onednn conv"), 5);
+  // The input is narrowed, and the last residual widened to become the output.
+  EXPECT_LE(plan->info().steps.size(), 7);
+  EXPECT_TRUE(matches(run_plan(*plan, test.graph, test.inputs), ir::interpret(test.graph, test.inputs), 0x1p-7));
+}
+
+TEST(CpuPlan, UntunedPlansOfAnySizeHaveTheSameStepsAndWeights) {
+  const auto backend = cpu::make_backend();
+  const auto first = backend->plan(blocks().graph, {.tune = false});
+  // Up and down, so that the shared arena both grows and is larger than needed.
+  for (const int64_t side : {2, 47, 7}) {
+    const OpCase test = blocks(f32, side);
+    const auto plan = backend->plan(test.graph, {.tune = false});
+    EXPECT_TRUE(std::ranges::equal(plan->info().steps, first->info().steps, {}, &plan::StepInfo::tactic,
+                                   &plan::StepInfo::tactic));
+    EXPECT_EQ(plan->info().weight_bytes, first->info().weight_bytes);
+    EXPECT_TRUE(matches(run_plan(*plan, test.graph, test.inputs), ir::interpret(test.graph, test.inputs)));
+  }
+}
+
+TEST(CpuPlan, UntunedProductsTakeManyRowsInPieces) {
+  const OpCase test = B::build("", [](B& b) {
+    const ValueId x = b.input({3, 3, 61, 49}), y = b.conv(x, {{16, 3, 3, 3}, {2, 1}, {1, 0}, {0, 1}});
+    const ValueId z = b.conv(y, {{16, 16, 1, 1}}, in(0) * in(1), {y});
+    return Values{b.conv(z, same3x3(16, 16))};
+  });
+  const cpu::TeamScope team(2, false);
+  const auto plan = cpu::make_backend()->plan(test.graph, {.tune = false});
+  EXPECT_TRUE(matches(run_plan(*plan, test.graph, test.inputs), ir::interpret(test.graph, test.inputs)));
+}
+
+TEST(CpuArenas, AreReusedAndOnlyGrow) {
+  cpu::ArenaPool pool;
+  std::list<Tensor> first = pool.take(100);
+  const void* address = first.front().data();
+  EXPECT_NE(pool.take(100).front().data(), address);
+  pool.give_back(first);
+  std::list<Tensor> smaller = pool.take(10);
+  EXPECT_EQ(smaller.front().data(), address);
+  pool.give_back(smaller);
+  EXPECT_EQ(pool.take(1000).front().bytes(), 1000);
 }
 
 TEST(CpuPlan, WinogradIsAccurateOnDeepSumsOfPositiveInputs) {

@@ -208,7 +208,7 @@ TEST_F(Build, TakesWeightsFromMemory) {
 }
 
 TEST_F(Build, RefusesPrecisionsThatAreNotSupportedYet) {
-  for (const char* name : {"tf32", "bf16", "int8", "fp8", "auto"})
+  for (const char* name : {"int8", "fp8", "auto"})
     EXPECT_ERROR(on_cpu(relu({"4"}), {.precision = parse_precision(name)}), "is not supported yet");
 }
 

@@ -57,7 +57,7 @@ ir::Graph optimized_random_graph(uint32_t seed, DType precision) {
 
 ::testing::AssertionResult matches_on_random_graph(uint32_t seed, DType precision, const RunGraph& run) {
   // An FP32 sum also rounds at each term, and Winograd's method more so; sums of FP16 terms are kept in FP32.
-  const double unit = precision == f16 ? 0x1p-11 : 0x1p-20, margin = 6;
+  const double unit = precision == f16 ? 0x1p-11 : precision == bf16 ? 0x1p-8 : 0x1p-20, margin = 6;
   const ir::Graph original = with_batch(random_graph(seed), seed), graph = optimized_random_graph(seed, precision);
   const std::vector<Tensor> inputs = random_inputs(original, seed), expected = ir::interpret(original, inputs);
   const std::vector<double> usual = sensitivities(original, inputs, expected, unit);

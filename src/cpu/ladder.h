@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+
+#include "cpu/primitive.h"
+
+namespace burnish::cpu {
+
+/// An inner product for any number of rows. Generating a primitive's code takes a fraction of a millisecond, which a
+/// whole network cannot afford at each new shape. So a ladder holds primitives for a few numbers of rows, all on one
+/// packing of the weights, and cuts every other number into those.
+class Ladder {
+ public:
+  /// For `problem` with any number of rows, on the caller's number of threads. It is shared with equal problems for as
+  /// long as any holds it. Null if oneDNN has no quick way.
+  static std::shared_ptr<const Ladder> find(const Product& problem);
+
+  /// All but the kernel, with enough scratch memory for any number of rows.
+  const Primitive& description() const { return description_; }
+  /// The most rows that one primitive takes.
+  int64_t top() const { return rungs_.front().rows; }
+
+  /// Runs a ladder. As with a `Kernel`, each thread needs its own copy.
+  class Runner {
+   public:
+    explicit Runner(std::shared_ptr<const Ladder> ladder) : ladder_(std::move(ladder)) {}
+    /// Does `count` rows from `first`, on a product's addresses. With `gathered`, that holds those rows of the source.
+    void operator()(void* const* addresses, int64_t first, int64_t count, void* gathered = nullptr);
+
+   private:
+    std::shared_ptr<const Ladder> ladder_;
+    std::vector<Kernel> kernels_;
+    std::vector<void*> moved_;
+  };
+
+ private:
+  struct Rung {
+    int64_t rows;
+    Kernel kernel;
+  };
+
+  static std::shared_ptr<const Ladder> make(const Product& problem);
+
+  Primitive description_;
+  /// From the most rows to one.
+  std::vector<Rung> rungs_;
+  /// For each address, the bytes from one row to the next.
+  std::vector<int64_t> pitches_;
+};
+
+}  // namespace burnish::cpu
