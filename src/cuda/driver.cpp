@@ -25,9 +25,9 @@ OwnedStream make_stream() {
   return OwnedStream(stream);
 }
 
-OwnedEvent make_event() {
+OwnedEvent make_event(CUevent_flags flags) {
   CUevent event = nullptr;
-  check(driver().cuEventCreate(&event, CU_EVENT_DEFAULT), "create an event");
+  check(driver().cuEventCreate(&event, flags), "create an event");
   return OwnedEvent(event);
 }
 

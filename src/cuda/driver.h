@@ -47,12 +47,14 @@ struct Driver {
   BURNISH_IMPORT(cuStreamDestroy);
   BURNISH_IMPORT(cuStreamGetId);
   BURNISH_IMPORT(cuStreamSynchronize);
+  BURNISH_IMPORT(cuStreamWaitEvent);
   BURNISH_IMPORT(cuStreamIsCapturing);
   BURNISH_IMPORT(cuStreamBeginCapture);
   BURNISH_IMPORT(cuStreamEndCapture);
   BURNISH_IMPORT(cuThreadExchangeStreamCaptureMode);
   BURNISH_IMPORT(cuEventCreate);
   BURNISH_IMPORT(cuEventDestroy);
+  BURNISH_IMPORT(cuEventSynchronize);
   BURNISH_IMPORT(cuEventRecordWithFlags);
   BURNISH_IMPORT(cuGraphDestroy);
   BURNISH_IMPORT(cuGraphInstantiateWithFlags);
@@ -100,7 +102,7 @@ using OwnedGraphExec = Owned<CUgraphExec, &Driver::cuGraphExecDestroy>;
 
 /// One that does not wait for the default stream.
 OwnedStream make_stream();
-OwnedEvent make_event();
+OwnedEvent make_event(CUevent_flags flags = CU_EVENT_DEFAULT);
 double microseconds_between(const OwnedEvent& start, const OwnedEvent& end);
 void synchronize(CUstream stream);
 /// Between any two of host and device memory.

@@ -17,6 +17,13 @@ std::string literal_source(const ir::Term& term) {
   return fmt::format("__uint_as_float({:#x}u)", std::bit_cast<uint32_t>(static_cast<float>(term.real)));
 }
 
+/// Storing quantizes by itself, several elements at a time.
+bool store_quantizes(const ir::Expr& expr, DType stored) {
+  const ir::Term& last = expr.terms().back();
+  return last.fn == ir::Fn::quantize && last.dtype == stored &&
+         wide_source(expr.terms()[last.args[0]].dtype) == "float";
+}
+
 std::string term_source(const ir::Term& term, const std::vector<std::string>& inputs, bool is_rounded_next) {
   if (term.fn == ir::Fn::gelu && is_rounded_next && term.dtype != DType::f64)
     return fmt::format("scalar::gelu_for_narrow(t{})", term.args[0]);
@@ -24,6 +31,7 @@ std::string term_source(const ir::Term& term, const std::vector<std::string>& in
   if (term.fn == ir::Fn::literal) return literal_source(term);
   if (term.fn == ir::Fn::quantize && !is_float(term.dtype))
     return fmt::format("scalar::quantize<{}>(t{})", type_source(term.dtype), term.args[0]);
+  if (term.fn == ir::Fn::cast && term.dtype == DType::f32) return fmt::format("as_float(t{})", term.args[0]);
   if (term.fn == ir::Fn::cast || term.fn == ir::Fn::quantize) {
     const std::string cast = fmt::format("scalar::cast<{}>(t{})", wide_source(term.dtype), term.args[0]);
     return is_narrow_float(term.dtype) ? fmt::format("rounded<{}>({})", type_source(term.dtype), cast) : cast;
@@ -57,15 +65,18 @@ std::string type_source(DType dtype) {
   // clang-format on
 }
 
+std::string result_source(const ir::Expr& expr, DType stored) {
+  return store_quantizes(expr, stored) ? "float" : wide_source(stored);
+}
+
 std::string expr_source(const ir::Expr& expr, const std::vector<std::string>& inputs, std::string_view result,
                         DType stored) {
   std::span<const ir::Term> terms = expr.terms();
-  // Storing does this itself, two at a time. Its argument is the term before it.
-  if (terms.back().fn == ir::Fn::quantize && stored == DType::f8e4m3) terms = terms.first(terms.size() - 1);
+  if (store_quantizes(expr, stored)) terms = terms.first(terms.size() - 1);  // its argument is the term before it
   std::string source;
   for (size_t i = 0; i < terms.size(); ++i)
     source += fmt::format("      const {} t{} = {};\n", wide_source(terms[i].dtype), i,
-                          term_source(terms[i], inputs, i + 1 == terms.size() && is_narrow_float(stored)));
+                          term_source(terms[i], inputs, i + 1 == terms.size() && size_of(stored) < 4));
   return source + fmt::format("      {} = t{};\n", result, terms.size() - 1);
 }
 

@@ -16,4 +16,7 @@ std::string type_source(DType dtype);
 std::string expr_source(const ir::Expr& expr, const std::vector<std::string>& inputs, std::string_view result,
                         DType stored);
 
+/// The type of that `result`.
+std::string result_source(const ir::Expr& expr, DType stored);
+
 }  // namespace burnish::cuda

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "base/message.h"
+#include "burnish/proto/cuda_plan.pb.h"
 #include "cuda/backend.h"
 #include "cuda/jit.h"
 
@@ -132,21 +133,21 @@ std::shared_ptr<int> Gpu::allocate_flag() const {
           }};
 }
 
-Function Gpu::load(const Launch& launch, std::string_view cubin) const {
+Function Gpu::load(const saved::Kernel& kernel) const {
   const RelaxedCapture relaxed;
   CUmodule module = nullptr;
-  check(driver().cuModuleLoadData(&module, cubin.data()), "load a kernel");
+  check(driver().cuModuleLoadData(&module, kernel.cubin().data()), "load a kernel");
   const std::shared_ptr<CUmod_st> owner(module, [this](CUmodule loaded) {
     const Scope scope(*this);
     const RelaxedCapture relaxed;
     driver().cuModuleUnload(loaded);
   });
   CUfunction function = nullptr;
-  check(driver().cuModuleGetFunction(&function, module, launch.entry.c_str()), "find a kernel");
-  check(driver().cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, launch.shared_bytes),
+  check(driver().cuModuleGetFunction(&function, module, kernel.entry().c_str()), "find a kernel");
+  check(driver().cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, kernel.shared_bytes()),
         "give a kernel its shared memory");
   // Two kernels share a multiprocessor only if they divide its L1 and shared memory alike. That matters for short ones.
-  if (spec_.has_dependent_launch() && element_count(launch.grid) * launch.threads <= 2048 * spec_.sm_count)
+  if (spec_.has_dependent_launch() && kernel.is_small())
     check(driver().cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, 100),
           "give a kernel its shared memory");
   return {owner, function};
@@ -156,18 +157,24 @@ void Gpu::encode(const TensorMap& map, void* address, char* descriptor) const {
   const auto shape = narrowed<cuuint64_t>(map.shape), strides = narrowed<cuuint64_t>(map.strides);
   const auto box = narrowed<cuuint32_t>(map.box);
   const auto steps = narrowed<cuuint32_t>(map.steps.empty() ? Sizes(shape.size(), 1) : map.steps);
-  constexpr auto kType = CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
+  const auto type = map.rounds_to_tf32       ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
+                    : map.element_bytes == 4 ? CU_TENSOR_MAP_DATA_TYPE_FLOAT32
+                    : map.element_bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_FLOAT16
+                                             : CU_TENSOR_MAP_DATA_TYPE_UINT8;
+  const size_t row_bytes = box[0] * map.element_bytes;
   constexpr auto kInterleave = CU_TENSOR_MAP_INTERLEAVE_NONE;
-  constexpr auto kSwizzle = CU_TENSOR_MAP_SWIZZLE_128B;
+  const auto swizzle = row_bytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
+                       : row_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
+                                         : CU_TENSOR_MAP_SWIZZLE_32B;
   constexpr auto kPromotion = CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
   constexpr auto kZeros = CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE;
   CUtensorMap result;
   check(map.lower.empty()
-            ? driver().cuTensorMapEncodeTiled(&result, kType, shape.size(), address, shape.data(), strides.data(),
-                                              box.data(), steps.data(), kInterleave, kSwizzle, kPromotion, kZeros)
-            : driver().cuTensorMapEncodeIm2col(&result, kType, shape.size(), address, shape.data(), strides.data(),
+            ? driver().cuTensorMapEncodeTiled(&result, type, shape.size(), address, shape.data(), strides.data(),
+                                              box.data(), steps.data(), kInterleave, swizzle, kPromotion, kZeros)
+            : driver().cuTensorMapEncodeIm2col(&result, type, shape.size(), address, shape.data(), strides.data(),
                                                narrowed<int>(map.lower).data(), narrowed<int>(map.upper).data(), box[0],
-                                               box[1], steps.data(), kInterleave, kSwizzle, kPromotion, kZeros),
+                                               box[1], steps.data(), kInterleave, swizzle, kPromotion, kZeros),
         "describe a tensor to the copy engine");
   // Drivers up to 13.1 set a bit that is wrong for small tensors. CUTLASS clears it under the same conditions.
   if (driver_version_ <= 13010 && shape.back() * strides.back() < (128 << 10)) result.opaque[1] &= ~(uint64_t{1} << 21);

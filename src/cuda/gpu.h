@@ -10,6 +10,10 @@
 
 namespace burnish::cuda {
 
+namespace saved {
+class Kernel;
+}
+
 /// What cuMemAlloc gives, and what the libraries assume of each buffer.
 constexpr size_t kMemoryAlignment = 256;
 
@@ -42,7 +46,7 @@ class Gpu {
   DeviceMemory allocate_on(CUstream stream, size_t bytes) const;
   /// A zero that both host and device can reach.
   std::shared_ptr<int> allocate_flag() const;
-  Function load(const Launch& launch, std::string_view cubin) const;
+  Function load(const saved::Kernel& kernel) const;
   /// Writes the 128-byte descriptor.
   void encode(const TensorMap& map, void* address, char* descriptor) const;
 

@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <string>
 
+#include "burnish/tensor.h"
+
 namespace burnish::cuda {
 
 /// What planning needs to know of a GPU. It can describe one that is not present.
@@ -21,6 +23,11 @@ struct GpuSpec {
 
   /// Also thread block clusters and bulk copies.
   bool has_dependent_launch() const { return features >= 90; }
+  /// Whether tensor cores multiply that type, which for f32 means as TF32.
+  bool multiplies(DType dtype) const {
+    if (dtype == DType::bf16 || dtype == DType::f32) return features >= 80;
+    return dtype == DType::f8e4m3 ? features >= 89 : dtype == DType::f16 || dtype == DType::i8;
+  }
   bool has_wgmma() const { return arch == 90 && features == 90; }
 };
 

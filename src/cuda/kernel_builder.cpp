@@ -3,26 +3,14 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/files.h"
 #include "base/message.h"
 #include "cuda/expr_source.h"
 
 namespace burnish::cuda {
-namespace {
-
-std::string rows_source(const MatrixLayout& layout) {
-  if (layout.strides.empty() || layout.rows == 0) return "Rows<0>";
-  std::string source = "Rows<";
-  for (size_t i = 0; i + 1 < layout.strides.size(); ++i)
-    source += fmt::format("{}, {}, ", layout.strides[i], layout.sizes[i]);
-  return source + fmt::format("{}>", layout.strides.back());
-}
-
-}  // namespace
-
 KernelBuilder::KernelBuilder(const Target& target, std::string name) : target_(target) {
   launch_.entry = std::move(name);
   reserve(sizeof(Errands), alignof(Errands));
-  declare("Errands errands;");
 }
 
 size_t KernelBuilder::reserve(size_t bytes, size_t alignment) {
@@ -49,12 +37,29 @@ KernelBuilder& KernelBuilder::alias(std::string_view name, std::string_view type
   return declare(fmt::format("using {} = {};", name, type));
 }
 
-KernelBuilder& KernelBuilder::size(std::string_view name, int64_t value) {
-  largest_index_ = std::max(largest_index_, value);
-  if (!target_.sizes_as_arguments) return declare(fmt::format("static constexpr Index {} = {};", name, value));
-  const size_t slot = reserve(sizeof value, sizeof value);
-  std::memcpy(&launch_.parameters[slot], &value, sizeof value);  // little-endian, so it suits a narrower Index too
-  return declare(fmt::format("alignas(8) Index {};", name));
+std::string KernelBuilder::size_source(int64_t value, bool varies) {
+  largest_index_ = std::max(largest_index_, std::abs(value));
+  if (!varies) return std::to_string(value);
+  given_.push_back(value);  // little-endian, so it suits a narrower Index too
+  return fmt::format("kGiven + {}", sizeof(Errands) + (given_.size() - 1) * sizeof value);
+}
+
+KernelBuilder& KernelBuilder::size(std::string_view name, int64_t value, bool varies) {
+  return declare(fmt::format("static constexpr auto {} = size<{}>();", name, size_source(value, varies)));
+}
+
+std::string KernelBuilder::window_source(const Window& window) {
+  return window.text([&](int64_t size) { return size_source(size, true); });
+}
+
+std::string KernelBuilder::rows_source(const Operand& operand, const MatrixLayout& layout) {
+  if (layout.strides.empty() || layout.rows == 0) return "Rows<0>";
+  std::string source = "Rows<";
+  for (int i = 0;; ++i) {
+    source += size_source(layout.strides[i], operand.stride_varies(layout.strides[i]));
+    if (i + 1 == layout.strides.size()) return source + ">";
+    source += ", " + size_source(layout.sizes[i], layout.varying & axis_bit(i)) + ", ";
+  }
 }
 
 void KernelBuilder::integers(std::string_view name, int count) {
@@ -69,8 +74,10 @@ KernelBuilder& KernelBuilder::matrix(std::string_view name, const Operand& opera
   largest_index_ = std::max({largest_index_, operand.count(), stored});
   launch_.arguments.push_back(Argument::of(operand));
   launch_.arguments.back().slot = reserve(sizeof(void*), sizeof(void*));
-  return declare(fmt::format("Matrix<{}, {}, {}, {}, {}> {};", type_source(operand.dtype), layout.columns,
-                             layout.column_stride, layout.width, rows_source(layout), name));
+  const std::string columns = size_source(layout.columns, operand.varies(-1));
+  const std::string stride = size_source(layout.column_stride, operand.stride_varies(layout.column_stride));
+  return declare(fmt::format("Matrix<{}, {}, {}, {}, {}> {};", type_source(operand.dtype), columns, stride,
+                             layout.width, rows_source(operand, layout), name));
 }
 
 KernelBuilder& KernelBuilder::input(std::string_view name, const Operand& operand) {
@@ -114,15 +121,17 @@ KernelBuilder& KernelBuilder::computation(const Epilogue& epilogue, int staged) 
       "template <int V> INLINE void fetch_{}(Extras<V>& e, Index row, Index column) const {{{} }}";
   declare(fmt::format(kFetch, "constants", constants));
   declare(fmt::format(kFetch, "activations", activations));
-  if (staged >= 0) declare(fmt::format("static INLINE auto& staged(Extras<2>& e) {{ return e.e{}; }}", staged));
+  if (staged >= 0)
+    declare(fmt::format("template <int V> static INLINE auto& staged(Extras<V>& e) {{ return e.e{}; }}", staged));
   return declare(
       fmt::format(R"(template <class Sum, int V> INLINE auto compute(const Sum (&sums)[V], const Extras<V>& e) const {{
-    Wide<{0}> results[V];
+    {2} results[V];
     UNROLL for (int i = 0; i < V; ++i) {{
 {1}    }}
     return Vec<{0}, V>::of(results);
   }})",
-                  type_source(epilogue.y.dtype), expr_source(epilogue.expr, inputs, "results[i]", epilogue.y.dtype)));
+                  type_source(epilogue.y.dtype), expr_source(epilogue.expr, inputs, "results[i]", epilogue.y.dtype),
+                  result_source(epilogue.expr, epilogue.y.dtype)));
 }
 
 Launch KernelBuilder::finish(const Shape& shape) {
@@ -131,14 +140,22 @@ Launch KernelBuilder::finish(const Shape& shape) {
   constant("kSharedBytes", shape.shared_bytes);
   // The margin covers rows in a tile's overhang, and the threads of a last, partial block.
   constexpr int64_t kNarrowIndexLimit = INT32_MAX - (1 << 26);
+  // The sizes go in after the errands, as whole lines of 64 bytes, which keeps all that follows them aligned.
+  given_.resize(round_up(given_.size(), 8));
+  const auto given = std::span(reinterpret_cast<const char*>(given_.data()), given_.size() * sizeof(int64_t));
+  launch_.parameters.insert(launch_.parameters.begin() + sizeof(Errands), given.begin(), given.end());
+  for (Argument& argument : launch_.arguments) argument.slot += given.size();
+  const std::string sizes = given.empty() ? "" : fmt::format("  long long given[{}];\n", given_.size());
   launch_.source = fmt::format(R"(#define BURNISH_FEATURES {0}
+#define BURNISH_PARAMETERS "{2}_param_0"
 using Index = {1};
 #include "ir/scalar.h"
 #include "chain.cuh"
 #include "{2}.cuh"
 namespace burnish::kernel {{
 struct Parameters {{
-{3}}};
+  Errands errands;
+{6}{3}}};
 }}
 extern "C" __global__ __launch_bounds__({4}, {5}) void {2}(const __grid_constant__ burnish::kernel::Parameters p) {{
   burnish::kernel::begin(p.errands);
@@ -147,7 +164,8 @@ extern "C" __global__ __launch_bounds__({4}, {5}) void {2}(const __grid_constant
 }}
 )",
                                target_.gpu.features, largest_index_ < kNarrowIndexLimit ? "int" : "long long",
-                               launch_.entry, members_, shape.threads, shape.resident_blocks);
+                               launch_.entry, members_, shape.threads, shape.resident_blocks, sizes);
+  launch_.digest = digest(launch_.source);
   reserve(0, 64);  // the driver copies the struct's padding too
   launch_.grid = shape.grid;
   launch_.threads = shape.threads;

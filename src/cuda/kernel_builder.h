@@ -16,7 +16,7 @@ struct Errands {
 };
 
 /// Instantiates the function `name` of kernels/`name`.cuh, by writing the one struct that is both its configuration and
-/// its parameters. A kernel reads `p.size` in the same way whether that is a constant or an argument.
+/// its parameters. A kernel reads a size in the same way whether that is a constant or an argument.
 class KernelBuilder {
  public:
   KernelBuilder(const Target& target, std::string name);
@@ -26,8 +26,15 @@ class KernelBuilder {
   KernelBuilder& alias(std::string_view name, std::string_view type);
   /// Any declaration that takes no room.
   KernelBuilder& declare(std::string_view source);
-  /// A size that grows with the batch.
-  KernelBuilder& size(std::string_view name, int64_t value);
+  /// A size that is an argument if it `varies`, and otherwise a constant.
+  KernelBuilder& size(std::string_view name, int64_t value, bool varies);
+  /// One that grows with the batch.
+  KernelBuilder& size(std::string_view name, int64_t value) { return size(name, value, target_.sizes_as_arguments); }
+  /// Such a size as a template argument, for `size<>()` of kernels/sizes.cuh.
+  std::string size_source(int64_t value, bool varies);
+  /// The type in kernels/window.cuh that describes it.
+  std::string window_source(const Window& window);
+  KernelBuilder& window(std::string_view name, const Window& window) { return alias(name, window_source(window)); }
   /// An array of 64-bit integers that the launcher fills in.
   void integers(std::string_view name, int count);
 
@@ -56,6 +63,7 @@ class KernelBuilder {
 
  private:
   size_t reserve(size_t bytes, size_t alignment);
+  std::string rows_source(const Operand& operand, const MatrixLayout& layout);
   KernelBuilder& matrix(std::string_view name, const Operand& operand, bool written);
 
   KernelBuilder& computation(const Epilogue& epilogue, int staged);
@@ -63,6 +71,8 @@ class KernelBuilder {
   const Target& target_;
   Launch launch_;
   std::string members_;
+  /// The sizes that are arguments. They lie together, so that they may be asked for in the middle of a declaration.
+  Sizes given_;
   int64_t largest_index_ = 0;
 };
 

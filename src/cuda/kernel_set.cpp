@@ -1,34 +1,52 @@
 #include "cuda/kernel_set.h"
 
-#include "base/files.h"
+#include <set>
+
 #include "cuda/jit.h"
 #include "cuda/workers.h"
 
 namespace burnish::cuda {
 
-void KernelSet::add(const std::string& source_digest, std::string cubin) {
-  entries_[source_digest].cubin = std::move(cubin);
+void KernelSet::add(const SavedKernels& kernels) {
+  for (const saved::Kernel& kernel : kernels) entries_[kernel.digest()] = {kernel, gpu_->load(kernel)};
 }
 
-bool KernelSet::has(const Launch& launch) const { return launch.call || entries_.contains(digest(launch.source)); }
+bool KernelSet::has(const Launch& launch) const { return launch.source.empty() || entries_.contains(launch.digest); }
 
 void KernelSet::compile(std::span<const Launch* const> launches, const ProgressCallback& progress) {
-  std::vector<std::pair<const Launch*, Entry*>> missing;
+  std::vector<const Launch*> missing;
+  std::set<std::string_view> seen;
   for (const Launch* launch : launches)
-    if (!has(*launch)) missing.emplace_back(launch, &entries_[digest(launch->source)]);
-  const auto work = [&](size_t i) {
-    missing[i].second->cubin = cuda::compile(missing[i].first->source, gpu_->spec().arch);
-  };
+    if (!has(*launch) && seen.insert(launch->digest).second) missing.push_back(launch);
+  std::vector<std::string> cubins(missing.size());
+  const auto work = [&](size_t i) { cubins[i] = cuda::compile(missing[i]->source, gpu_->spec().arch); };
   work_in_parallel(missing.size(), work, progress, "compiling kernels");
+
+  for (size_t i = 0; i < missing.size(); ++i) {
+    const Launch& launch = *missing[i];
+    saved::Kernel& kernel = entries_[launch.digest].kernel;
+    kernel.set_digest(launch.digest);
+    kernel.set_cubin(std::move(cubins[i]));
+    kernel.set_entry(launch.entry);
+    kernel.set_shared_bytes(launch.shared_bytes);
+    kernel.set_is_small(element_count(launch.grid) * launch.threads <= 2048 * gpu_->spec().sm_count);
+  }
 }
 
-const std::string& KernelSet::cubin(const Launch& launch) const { return entries_.at(digest(launch.source)).cubin; }
-
 Function KernelSet::function(const Launch& launch) {
-  if (launch.call) return nullptr;
-  Entry& entry = entries_.at(digest(launch.source));
-  if (!entry.function) entry.function = gpu_->load(launch, entry.cubin);
+  if (launch.source.empty()) return nullptr;
+  Entry& entry = entries_.at(launch.digest);
+  if (!entry.function) entry.function = gpu_->load(entry.kernel);
   return entry.function;
+}
+
+SavedKernels KernelSet::save(std::span<const Launch* const> launches) const {
+  SavedKernels kernels;
+  std::set<std::string_view> seen;
+  for (const Launch* launch : launches)
+    if (!launch->source.empty() && seen.insert(launch->digest).second)
+      *kernels.Add() = entries_.at(launch->digest).kernel;
+  return kernels;
 }
 
 }  // namespace burnish::cuda

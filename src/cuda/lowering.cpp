@@ -13,15 +13,8 @@
 namespace burnish::cuda {
 namespace {
 
-Operand callers_operand(const ir::Graph& graph, Memory::Kind kind, int port, ir::ValueId id) {
-  const DType dtype = graph.type(id).dtype;
-  const Sizes shape = graph.sizes(id);
-  return dense_operand(std::make_shared<Memory>(Memory{kind, element_count(shape) * size_of(dtype), port}), dtype,
-                       shape);
-}
-
 bool is_channels_last(const Operand& operand) {
-  return operand.rank() > 2 && operand.shape[1] > 1 && operand.strides[1] == 1;
+  return operand.rank() > 2 && !operand.is_unit(1) && operand.strides[1] == 1;
 }
 
 }  // namespace
@@ -49,17 +42,18 @@ Step elementwise_step(const Target& target, const ir::Expr& expr, const std::vec
                    {make_tactic("elementwise", elementwise, target, expr, inputs, y)});
 }
 
-Window make_window(const Sizes& input, const Sizes& output, const Sizes& size, const ir::Sliding& sliding) {
+Window make_window(const Operand& input, const Operand& output, const Sizes& size, const ir::Sliding& sliding) {
   Window window;
   WindowAxis* const axes[] = {&window.d, &window.h, &window.w};
   for (size_t i = 0; i < size.size(); ++i)
-    *axes[3 - size.size() + i] = {input[2 + i],
-                                  output[2 + i],
+    *axes[3 - size.size() + i] = {input.shape[2 + i],
+                                  output.shape[2 + i],
                                   size[i],
                                   sliding.strides[i],
                                   sliding.dilations[i],
                                   sliding.pads_before[i].value(),
-                                  sliding.pads_after[i].value()};
+                                  sliding.pads_after[i].value(),
+                                  input.varies(2 + i) || output.varies(2 + i)};
   return window;
 }
 
@@ -67,11 +61,11 @@ PoolProblem pool_problem(const ir::Op& op, const Operand& x, const Operand& y) {
   PoolProblem problem{.x = x.moved_last(1), .y = y.moved_last(1)};
   if (const auto* fixed = op.as<ir::Pool>()) {
     problem.kind = fixed->kind;
-    problem.window = make_window(x.shape, y.shape, fixed->window, fixed->sliding);
+    problem.window = make_window(x, y, fixed->window, fixed->sliding);
     problem.count_padding = fixed->count_padding;
   } else {
     problem.kind = op.as<ir::AdaptivePool>()->kind;
-    problem.window = make_window(x.shape, y.shape, Sizes(x.rank() - 2, 1), ir::Sliding::unit(x.rank() - 2));
+    problem.window = make_window(x, y, Sizes(x.rank() - 2, 1), ir::Sliding::unit(x.rank() - 2));
     problem.adaptive = true;
   }
   return problem;
@@ -83,14 +77,17 @@ Step pool_step(const Target& target, const PoolProblem& problem, std::vector<std
   return make_step(what, {problem.x}, problem.y, std::move(layers), {make_tactic("pool", pool, target, problem)});
 }
 
-Lowering::Lowering(const ir::Graph& graph, const Target& target)
-    : graph(graph), uses(graph), target(target), operands_(graph.values.size()) {
+Lowering::Lowering(const ir::Graph& graph, const Target& target, std::span<const Axes> varying)
+    : graph(graph), uses(graph), target(target), varying_(varying), operands_(graph.values.size()) {
+  const auto callers = [&](Memory::Kind kind, int port, ir::ValueId id) {
+    return callers_operand(kind, port, graph.type(id).dtype, graph.sizes(id), this->varying(id));
+  };
   for (size_t id = 0; id < graph.values.size(); ++id)
     if (graph.values[id].constant) operands_[id] = constant_operand(*graph.values[id].constant);
   for (size_t port = 0; port < graph.inputs.size(); ++port)
-    operands_[graph.inputs[port].value] = callers_operand(graph, Memory::Kind::input, port, graph.inputs[port].value);
+    operands_[graph.inputs[port].value] = callers(Memory::Kind::input, port, graph.inputs[port].value);
   for (size_t port = 0; port < graph.outputs.size(); ++port)
-    outputs_.push_back(callers_operand(graph, Memory::Kind::output, port, graph.outputs[port].value));
+    outputs_.push_back(callers(Memory::Kind::output, port, graph.outputs[port].value));
 }
 
 const Operand& Lowering::place(ir::ValueId id, bool channels_last, bool pad_rows) {
@@ -99,8 +96,8 @@ const Operand& Lowering::place(ir::ValueId id, bool channels_last, bool pad_rows
   const Sizes shape = graph.sizes(id);
   const int rank = static_cast<int>(shape.size());
   channels_last &= rank > 2;
-  return operands_[id].emplace(
-      new_operand(graph.values[id].storage, shape, channels_last ? 1 : rank - 1, channels_last || pad_rows));
+  return operands_[id].emplace(new_operand(graph.values[id].storage, shape, varying(id), channels_last ? 1 : rank - 1,
+                                           channels_last || pad_rows));
 }
 
 const Operand& Lowering::place_for_reader(ir::ValueId id) {
@@ -109,8 +106,9 @@ const Operand& Lowering::place_for_reader(ir::ValueId id) {
   if (!transpose || transpose->order.back() + 1 != transpose->order.size()) return place(id, false);
   Sizes back(transpose->order.size());
   for (size_t axis = 0; axis < back.size(); ++axis) back[transpose->order[axis]] = axis;
-  return operands_[id].emplace(
-      new_operand(graph.values[id].storage, permuted(graph.sizes(id), transpose->order)).transposed(back));
+  return operands_[id].emplace(new_operand(graph.values[id].storage, permuted(graph.sizes(id), transpose->order),
+                                           varying(graph.nodes[reader].outputs[0]))
+                                   .transposed(back));
 }
 
 bool Lowering::flattens_for_product(const ir::Node& node, const Operand& x) const {
@@ -127,18 +125,18 @@ bool Lowering::flattens_for_product(const ir::Node& node, const Operand& x) cons
 Route Lowering::lower_view(const ir::Node& node, const ir::ViewOp& op) {
   const Operand x = operand(node.inputs[0]);
   if (const auto layout = op.view(x)) {
-    operands_[node.outputs[0]] = x.viewed(*layout);
+    operands_[node.outputs[0]] = x.viewed(*layout, varying(node.outputs[0]));
     return {};
   }
   if (flattens_for_product(node, x)) {
     const Sizes shape = graph.sizes(node.outputs[0]);
-    operands_[node.outputs[0]] = x.viewed({shape, {x.strides[0], 1}, x.offset});
+    operands_[node.outputs[0]] = x.viewed({shape, {x.strides[0], 1}, x.offset}, varying(node.outputs[0]));
     flattened.emplace(node.outputs[0], x.shape);
     return {};
   }
   // Only a reshape gets here, and its result is its input made contiguous.
   const Operand& y = place(node.outputs[0], false);
-  return {copy_step(target, x, dense_operand(y.memory, y.dtype, x.shape), node.layers)};
+  return {copy_step(target, x, dense_operand(y.memory, y.dtype, x.shape, x.varying), node.layers)};
 }
 
 Route Lowering::lower_concat(const ir::Node& node, int64_t axis) {
@@ -149,7 +147,8 @@ Route Lowering::lower_concat(const ir::Node& node, int64_t axis) {
   for (const ir::ValueId id : node.inputs) {
     const Operand& x = operand(id);
     if (x.count() > 0)
-      route.push_back(copy_step(target, x, y.viewed({x.shape, y.strides, start * y.strides[axis]}), node.layers));
+      route.push_back(
+          copy_step(target, x, y.viewed({x.shape, y.strides, start * y.strides[axis]}, x.varying), node.layers));
     start += x.shape[axis];
   }
   return route;
@@ -176,7 +175,9 @@ Route Lowering::lower_node(const ir::Node& node) {
     return {pool_step(target, pool_problem(op, inputs[0], place(result, true)), node.layers)};
 
   const auto route = [&](const Operand& y, Tactic tactic) {
-    return Route{make_step(op.text(), inputs, y, node.layers, {std::move(tactic)})};
+    // Attributes such as a pad's amounts may vary too.
+    return Route{
+        make_step(varying_.empty() ? op.text() : std::string(op.name()), inputs, y, node.layers, {std::move(tactic)})};
   };
   if (const auto* take = op.as<ir::Gather>()) {
     const Operand& y = place(result, false);
@@ -236,6 +237,16 @@ std::vector<Stage> Lowering::run() {
   return stages;
 }
 
-std::vector<Stage> lower(const ir::Graph& graph, const Target& target) { return Lowering(graph, target).run(); }
+std::vector<Axes> varying_axes(const ir::Graph& general) {
+  std::vector<Axes> varying(general.values.size());
+  for (size_t id = 0; id < varying.size(); ++id)
+    for (int axis = 0; const ir::Dim& size : general.values[id].type.shape)
+      varying[id] |= axis_bit(axis++) * !size.is_constant();
+  return varying;
+}
+
+std::vector<Stage> lower(const ir::Graph& graph, const Target& target, std::span<const Axes> varying) {
+  return Lowering(graph, target, varying).run();
+}
 
 }  // namespace burnish::cuda

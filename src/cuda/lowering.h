@@ -12,18 +12,22 @@
 
 namespace burnish::cuda {
 
-/// `graph` has constant shapes. Needs no GPU.
-std::vector<Stage> lower(const ir::Graph& graph, const Target& target);
+/// For each value of a graph with symbolic shapes, the axes that are not constant.
+std::vector<Axes> varying_axes(const ir::Graph& general);
+
+/// `graph` has constant shapes. `varying` is empty, or else has the `Operand::varying` of each value. Needs no GPU.
+std::vector<Stage> lower(const ir::Graph& graph, const Target& target, std::span<const Axes> varying = {});
 
 /// The state of `lower`.
 class Lowering {
  public:
-  Lowering(const ir::Graph& graph, const Target& target);
+  Lowering(const ir::Graph& graph, const Target& target, std::span<const Axes> varying);
 
   const ir::Graph& graph;
   const ir::Uses uses;
   const Target& target;
 
+  Axes varying(ir::ValueId id) const { return varying_.empty() ? 0 : varying_[id]; }
   /// Where a value that has been lowered lies.
   const Operand& operand(ir::ValueId id) const { return *operands_[id]; }
   /// Finds a node's result its place: the caller's memory if it is an output, or else the arena. Convolutions and pools
@@ -45,14 +49,28 @@ class Lowering {
   bool flattens_for_product(const ir::Node& node, const Operand& x) const;
   Route lower_view(const ir::Node& node, const ir::ViewOp& op);
 
+  std::span<const Axes> varying_;
   std::vector<std::optional<Operand>> operands_;
   std::vector<Operand> outputs_;
 };
 
-/// The tactic whose candidates are `function(target, arguments...)`.
+template <class T>
+const T& unshared(const T& value) {
+  return value;
+}
+template <class T>
+const T& unshared(const std::shared_ptr<T>& value) {
+  return *value;
+}
+
+/// The tactic whose candidates are `function(target, arguments...)`. Tactics can share an argument through a pointer.
 template <class Function, class... Arguments>
 Tactic make_tactic(std::string name, Function function, const Target& target, const Arguments&... arguments) {
-  return {std::move(name), [=] { return function(target, arguments...); }};
+  return {std::move(name), [=](const Sizes& settings) {
+            Target asked = target;
+            asked.settings = settings;
+            return function(asked, unshared(arguments)...);
+          }};
 }
 
 /// `what` and the operands identify the work. Its precision is that of `y` unless `work` says otherwise.
@@ -68,7 +86,7 @@ Step elementwise_step(const Target& target, const ir::Expr& expr, const std::vec
 PoolProblem pool_problem(const ir::Op& op, const Operand& x, const Operand& y);
 Step pool_step(const Target& target, const PoolProblem& problem, std::vector<std::string> layers);
 /// The window that takes [N, C, spatial...] `input` to `output`.
-Window make_window(const Sizes& input, const Sizes& output, const Sizes& size, const ir::Sliding& sliding);
+Window make_window(const Operand& input, const Operand& output, const Sizes& size, const ir::Sliding& sliding);
 
 Route lower_attention(Lowering& lowering, const ir::Node& node, const ir::Attention& op);
 /// Lowers the convolution or product at `index`, perhaps together with the next node, and moves `index` to the last

@@ -32,7 +32,7 @@ Epilogue epilogue_of(const Lowering& lowering, const ir::Node& node, const Opera
   Epilogue epilogue{node.op->as<ir::Product>()->epilogue, {}, arranged(y)};
   if (epilogue.expr.empty()) epilogue.expr = ir::Expr::input(0, lowering.graph.type(node.outputs[0]).dtype);
   for (const ir::ValueId id : std::span(node.inputs).subspan(2))
-    epilogue.operands.push_back(arranged(lowering.operand(id).broadcast_to(y.shape)));
+    epilogue.operands.push_back(arranged(lowering.operand(id).broadcast_like(y)));
   return epilogue;
 }
 
@@ -47,6 +47,18 @@ std::vector<ir::Expr> inputs_of(const Epilogue& epilogue, int shift) {
 
 ir::Expr zero(DType dtype) { return is_float(dtype) ? ir::Expr::real(0, dtype) : ir::Expr::integer(0, dtype); }
 
+void allow_tf32(const Target& target, ConvProblem& problem, const Layers& layers) {
+  const auto is_kept = [&](const std::string& layer) { return target.tf32_except->contains(layer); };
+  problem.tf32 = target.tf32_except && problem.main.w.dtype == DType::f32 && problem.main.w.is_constant() &&
+                 !problem.is_depthwise() && std::ranges::none_of(layers, is_kept);
+  if (problem.tf32) problem.main.w = rounded_to_tf32(problem.main.w);
+}
+
+/// Whether tensor cores multiply it as floats of 16 bits.
+bool has_16bit_factors(const Target& target, const ConvProblem& problem) {
+  return size_of(problem.main.w.dtype) == 2 && target.gpu.multiplies(problem.main.w.dtype);
+}
+
 /// Places the node's result, and describes it as a convolution.
 ConvProblem problem_of(Lowering& lowering, const ir::Node& node) {
   const Operand x = lowering.operand(node.inputs[0]), w = lowering.operand(node.inputs[1]);
@@ -55,16 +67,17 @@ ConvProblem problem_of(Lowering& lowering, const ir::Node& node) {
   ConvProblem problem{.epilogue = epilogue_of(lowering, node, y)};
   if (conv) {
     problem.main = {x.moved_last(1), w.moved_last(1),
-                    make_window(x.shape, y.shape, {w.shape.begin() + 2, w.shape.end()}, conv->sliding)};
+                    make_window(x, y, {w.shape.begin() + 2, w.shape.end()}, conv->sliding)};
     problem.groups = conv->groups;
   } else if (const auto found = lowering.flattened.find(node.inputs[0]); found != lowering.flattened.end()) {
     Sizes shape = found->second;
     shape[0] = w.shape[0];
     problem.main = {x, filter_matrix(w.viewed(ir::Reshape(ir::to_shape(shape)).view(w).value()).moved_last(1))};
   } else {
-    problem.main = {x,
-                    w.viewed({{w.shape.end() - 2, w.shape.end()}, {w.strides.end() - 2, w.strides.end()}, w.offset})};
+    problem.main = {x, w.viewed({{w.shape.end() - 2, w.shape.end()}, {w.strides.end() - 2, w.strides.end()}, w.offset},
+                                w.varying >> (w.rank() - 2))};
   }
+  allow_tf32(lowering.target, problem, node.layers);
   return problem;
 }
 
@@ -76,10 +89,10 @@ void prepare(const Target& target, ConvInput& input, DType dtype, Route& route) 
   const Operand &x = input.x, &w = input.w;
   const DType x_type = input_type(x, dtype);
   if (x.count() > 0 && (x.dtype != x_type || x.is_callers() || !MatrixLayout(x, false).is_vector_rows(x_type)))
-    route.push_back(repack(target, input.x, new_operand(x_type, x.shape, x.rank() - 1, true)));
+    route.push_back(repack(target, input.x, new_rows(x_type, x)));
   if (!w.is_constant() &&
       (w.dtype != dtype || w.is_callers() || w.offset != 0 || w.strides != contiguous_strides(w.shape)))
-    route.push_back(repack(target, input.w, new_operand(dtype, w.shape)));
+    route.push_back(repack(target, input.w, new_operand(dtype, w.shape, w.varying)));
 }
 
 /// Windows that tile a thin input, as a vision transformer's do, are best copied out as the rows of a plain product.
@@ -90,20 +103,22 @@ void cut_patches(const Target& target, ConvProblem& problem, DType dtype, Route&
     return a.size == a.stride && a.dilation == 1 && a.before == 0 && a.span(a.out) <= a.in;
   };
   if (input.x.rank() != 4 || input.channels() >= 8 || input.window.taps() == 1 || !tiles(h) || !tiles(w) ||
-      problem.groups != 1 || !input.w.is_constant())
+      problem.groups != 1 || !input.w.is_constant() || !problem.has_fixed_filters())
     return;
   const Sizes& from = input.x.strides;
   const Sizes shape{problem.images(), h.out, w.out, input.channels(), h.size, w.size};
-  const Operand rows = new_operand(input_type(input.x, dtype),
-                                   {shape[0], h.out, w.out, input.channels() * input.window.taps()}, 3, true);
+  const Operand rows =
+      new_operand(input_type(input.x, dtype), {shape[0], h.out, w.out, input.channels() * input.window.taps()},
+                  input.x.varying, 3, true);
   route.push_back(copy_step(
       target,
-      input.x.viewed({shape, {from[0], from[1] * h.size, from[2] * w.size, from[3], from[1], from[2]}, input.x.offset}),
-      rows.viewed(ir::Reshape(ir::to_shape(shape)).view(rows).value())));
+      input.x.viewed({shape, {from[0], from[1] * h.size, from[2] * w.size, from[3], from[1], from[2]}, input.x.offset},
+                     input.x.varying),
+      rows.viewed(ir::Reshape(ir::to_shape(shape)).view(rows).value(), rows.varying)));
   const Sizes filters{problem.filters(), 1, 1, rows.shape.back()};
   input = {rows,
            dense_operand(filter_matrix(input.w.transposed({0, 3, 1, 2})).memory, input.w.dtype, filters),
-           {{}, {h.out, h.out}, {w.out, w.out}}};
+           {{}, h.over_output(), w.over_output()}};
 }
 
 Step conv_step(const ConvProblem& problem, const Layers& layers, std::vector<Tactic> tactics) {
@@ -116,21 +131,26 @@ Route stem_route(const Target& target, const ConvProblem& problem, const Layers&
   return {conv_step(problem, layers, {make_tactic("stem", conv_stem, target, problem)})};
 }
 
-bool is_stem(const Target& target, const ConvProblem& problem) { return !conv_stem(target, problem).empty(); }
-
 Route conv_route(const Target& target, ConvProblem problem, DType dtype, const Layers& layers) {
   if (is_stem(target, problem)) return stem_route(target, problem, layers);
   Route route;
   cut_patches(target, problem, dtype, route);
   prepare(target, problem.main, dtype, route);
   if (problem.joined) prepare(target, *problem.joined, dtype, route);
-  route.push_back(conv_step(
-      problem, layers,
-      {make_tactic("resident", conv_resident, target, problem), make_tactic("wgmma", conv_wgmma, target, problem),
-       make_tactic("split", conv_wgmma_split, target, problem), make_tactic("tiled", conv_tiled, target, problem),
-       make_tactic("depthwise", conv_depthwise, target, problem), make_tactic("simt", conv_simt, target, problem),
-       library(make_tactic("cudnn", conv_cudnn, target, problem)),
-       library(make_tactic("cublaslt", conv_cublaslt, target, problem))}));
+  const auto shared = std::make_shared<const ConvProblem>(std::move(problem));
+  std::vector<Tactic> tactics;
+  for (const auto& [name, function] : {std::pair("resident", &conv_resident),
+                                       {"wgmma", conv_wgmma},
+                                       {"split", conv_wgmma_split},
+                                       {"tiled", conv_tiled},
+                                       {"depthwise", conv_depthwise},
+                                       {"simt", conv_simt}})
+    tactics.push_back(make_tactic(name, function, target, shared));
+  if (!shared->tf32) {  // they would compute in f32, and lose
+    tactics.push_back(library(make_tactic("cudnn", conv_cudnn, target, shared)));
+    tactics.push_back(library(make_tactic("cublaslt", conv_cublaslt, target, shared)));
+  }
+  route.push_back(conv_step(*shared, layers, std::move(tactics)));
   return route;
 }
 
@@ -139,13 +159,13 @@ std::optional<Route> expanded_route(const Target& target, ExpandedProblem proble
   ConvProblem& expand = problem.expand;
   const Operand& wide = expand.epilogue.y;
   const auto is_wide = [&](const Operand& operand) { return operand.memory == wide.memory; };
-  if (!expand.main.window.is_pointwise() || expand.groups != 1 || !expand.main.w.is_constant() ||
-      expand.main.w.dtype != DType::f16 || expand.main.channels() % 8 != 0 || !expand.epilogue.is_by_filter() ||
-      wide.dtype != DType::f16 || !problem.depthwise.is_depthwise() || !is_wide(problem.depthwise.main.x) ||
-      std::ranges::any_of(problem.depthwise.epilogue.operands, is_wide))
+  if (!expand.main.window.is_pointwise() || expand.groups != 1 || !expand.has_fixed_filters() ||
+      !expand.main.w.is_constant() || !has_16bit_factors(target, expand) || expand.main.channels() % 8 != 0 ||
+      !expand.epilogue.is_by_filter() || wide.dtype != expand.main.w.dtype || !problem.depthwise.is_depthwise() ||
+      !is_wide(problem.depthwise.main.x) || std::ranges::any_of(problem.depthwise.epilogue.operands, is_wide))
     return std::nullopt;
   Route route;
-  prepare(target, expand.main, DType::f16, route);
+  prepare(target, expand.main, wide.dtype, route);
   Step step = conv_step(expand, layers, {make_tactic("expanded", conv_expanded, target, problem)});
   const Step second = conv_step(problem.depthwise, {}, {});
   step.key += second.key;
@@ -160,7 +180,9 @@ Route batched_route(Lowering& lowering, const ir::Node& node) {
     const Operand& matrix = lowering.operand(id);
     Sizes shape = y.shape;
     std::copy(matrix.shape.end() - 2, matrix.shape.end(), shape.end() - 2);
-    return matrix.broadcast_to(shape);
+    const int batch_axes = y.rank() - 2;
+    return matrix.broadcast_to(shape, (y.varying & (axis_bit(batch_axes) - 1)) | matrix.varying >> (matrix.rank() - 2)
+                                                                                                       << batch_axes);
   };
   const MatMulProblem problem{batched(node.inputs[0]), batched(node.inputs[1]), epilogue_of(lowering, node, y)};
   return {matmul_step(lowering.target, problem, node.layers)};
@@ -192,9 +214,10 @@ int sum_containing(const ir::Expr& expr, int index) {
 }
 
 /// `main` with `shortcut` as part of its sum, if its epilogue only adds the shortcut's result to the sum.
-std::optional<ConvProblem> join(const ConvProblem& shortcut, ConvProblem main) {
-  const auto is_plain = [](const ConvProblem& p) {
-    return p.groups == 1 && p.main.w.is_constant() && p.main.w.dtype == DType::f16;
+std::optional<ConvProblem> join(const Target& target, const ConvProblem& shortcut, ConvProblem main) {
+  const auto is_plain = [&](const ConvProblem& p) {
+    return p.groups == 1 && p.main.w.is_constant() && p.has_fixed_filters() && p.main.w.dtype == main.main.w.dtype &&
+           (p.tf32 || has_16bit_factors(target, p));
   };
   const auto is_result = [&](const Operand& operand) { return operand.memory == shortcut.epilogue.y.memory; };
   std::vector<Operand>& operands = main.epilogue.operands;
@@ -262,9 +285,9 @@ Stage lower_product(Lowering& lowering, size_t& index) {
   }
   if (next.op->as<ir::Conv>() && has_work(next)) {
     const ConvProblem main = problem_of(lowering, next);
-    const auto joined = join(problem, main);
+    const auto joined = join(target, problem, main);
     const Layers layers = node.layers + next.layers;
-    if (const auto fused = joined ? conv_route(target, *joined, DType::f16, layers)
+    if (const auto fused = joined ? conv_route(target, *joined, dtype_of(next), layers)
                                   : expanded_route(target, {problem, main}, layers)) {
       ++index;
       return {*fused, alone + conv_route(target, main, dtype_of(next), next.layers)};

@@ -6,15 +6,11 @@
 #include <numeric>
 #include <set>
 
-#include "base/files.h"
 #include "base/message.h"
 #include "cuda/staging.h"
 
 namespace burnish::cuda {
 namespace {
-
-/// Up to this many streams get an arena each and run side by side. More share them.
-constexpr size_t kMostStreams = 4;
 
 /// What all calls share.
 struct Program {
@@ -23,6 +19,7 @@ struct Program {
   Schedule schedule;
   Arena arena;
   Launch restride;
+  std::shared_ptr<SharedScratch> shared_scratch;
   WeightStore::Placement weights;
   std::vector<Loaded> launches;
   Loaded loaded_restride;
@@ -46,12 +43,14 @@ struct Program {
 /// instance can be handed on as soon as its work is enqueued.
 struct Instance {
   std::shared_ptr<const Program> program;
-  DeviceMemory arena = program->gpu.allocate(program->arena.bytes);
-  std::shared_ptr<int> fault = program->can_fault ? program->gpu.allocate_flag() : nullptr;
-  Sequence sequence{program->gpu, program->launches,
-                    [this](const Memory& memory, size_t) { return program->resolve(memory, arena.get(), fault.get()); },
-                    program->chains};
-  CUstream last_stream = nullptr;
+  std::shared_ptr<Scratch> scratch = std::make_shared<Scratch>(program->gpu, program->arena.bytes, program->can_fault);
+  int* fault = program->can_fault ? scratch->fault.get() : nullptr;
+  Sequence sequence{
+      program->gpu, program->launches,
+      [this](const Memory& memory, size_t) { return program->resolve(memory, scratch->memory.get(), fault); },
+      program->chains};
+  /// Unset until its first call.
+  std::optional<CUstream> last_stream;
   KeptMemory kept;
   std::vector<char*> inputs, outputs;
 
@@ -109,12 +108,15 @@ class CudaPlan final : public plan::Plan {
  public:
   CudaPlan(std::shared_ptr<const Program> program, plan::PlanInfo info, std::string saved)
       : program_(std::move(program)), info_(std::move(info)), saved_(std::move(saved)) {
-    put_back(take(nullptr));  // so that the first call is as quick as the rest
+    if (!program_->shared_scratch)
+      idle_.emplace_back(program_).sequence.record();  // so that the first call is quick too
   }
 
   ~CudaPlan() override {
     const Gpu::Scope scope(program_->gpu);
-    driver().cuCtxSynchronize();
+    if (!program_->shared_scratch) driver().cuCtxSynchronize();
+    for (const Instance& instance : idle_)
+      if (instance.scratch->released) driver().cuEventSynchronize(instance.scratch->released.get());
     idle_.clear();
     Retired::destroy_all();
   }
@@ -128,10 +130,13 @@ class CudaPlan final : public plan::Plan {
 
     Lease lease = take(stream);
     Instance& instance = lease.front();
-    Staging staging(program_->gpu, program_->loaded_restride, stream, &instance.kept);
-    instance.bind(inputs, outputs, staging, [&](size_t launch) { instance.sequence.update(launch); });
-    instance.sequence.replay(stream);
-    instance.finish(staging, stream);
+    {
+      Staging staging(program_->gpu, program_->loaded_restride, stream, &instance.kept);
+      instance.bind(inputs, outputs, staging, [&](size_t launch) { instance.sequence.update(launch); });
+      const ScratchTurn turn(*instance.scratch, stream);
+      instance.sequence.replay(stream);
+      instance.finish(staging, stream);
+    }
     put_back(std::move(lease));
     Retired::destroy_all();
   }
@@ -179,11 +184,17 @@ class CudaPlan final : public plan::Plan {
     Lease lease;
     {
       const std::lock_guard lock(mutex_);
-      auto found = std::ranges::find(idle_, stream, &Instance::last_stream);
+      auto found =
+          std::ranges::find_if(idle_, [&](const Instance& i) { return i.last_stream.value_or(stream) == stream; });
       if (found == idle_.end() && idle_.size() >= kMostStreams) found = idle_.begin();
       if (found != idle_.end()) lease.splice(lease.end(), idle_, found);
     }
-    if (lease.empty()) lease.emplace_back(program_).sequence.record();
+    if (lease.empty()) {
+      const auto& shared = program_->shared_scratch;
+      (shared ? lease.emplace_back(program_, shared->for_stream(stream, program_->arena.bytes))
+              : lease.emplace_back(program_))
+          .sequence.record();
+    }
     lease.front().last_stream = stream;
     return lease;
   }
@@ -223,6 +234,7 @@ class CudaPlan final : public plan::Plan {
 
 plan::PlanInfo describe(const Program& program) {
   plan::PlanInfo info{.arena_bytes = program.arena.bytes, .live_bytes = program.arena.live_bytes};
+  info.shares_arena = program.shared_scratch != nullptr;
   for (const ScheduledStep& step : program.schedule)
     info.steps.push_back({step.layers, step.tactic, step.work.precision, step.work.operations, step.work.bytes});
   std::set<const char*> counted;
@@ -233,22 +245,15 @@ plan::PlanInfo describe(const Program& program) {
 
 }  // namespace
 
-std::unique_ptr<plan::Plan> make_plan(const Gpu& gpu, const Target& target, Schedule schedule, saved::Plan choices,
-                                      KernelSet& kernels, WeightStore& weights, const ProgressCallback& progress) {
+std::unique_ptr<plan::Plan> make_plan(const Resources& resources, const Target& target, Schedule schedule,
+                                      std::optional<saved::Plan> choices, const ProgressCallback& progress) {
+  const auto& [gpu, kernels, weights, scratch] = resources;
   std::vector<const Launch*> launches = launches_of(schedule);
   const auto program = std::make_shared<Program>(gpu, target.gpu.has_dependent_launch(), std::move(schedule),
-                                                 Arena(launches), restride_launch(target));
+                                                 Arena(launches, scratch != nullptr), restride_launch(target), scratch);
   launches.push_back(&program->restride);
   kernels.compile(launches, progress);
-  std::map<std::string, const Launch*> distinct;
-  for (const Launch* launch : launches)
-    if (!launch->call) distinct.emplace(digest(launch->source), launch);
-  choices.clear_kernels();
-  for (const auto& [name, launch] : distinct) {
-    saved::Kernel& kernel = *choices.add_kernels();
-    kernel.set_digest(name);
-    kernel.set_cubin(kernels.cubin(*launch));
-  }
+  if (choices) *choices->mutable_kernels() = kernels.save(launches);
   program->loaded_restride = {launches.back(), kernels.function(*launches.back())};
   launches.pop_back();
 
@@ -261,7 +266,7 @@ std::unique_ptr<plan::Plan> make_plan(const Gpu& gpu, const Target& target, Sche
     }
     program->launches.push_back({launch, kernels.function(*launch)});
   }
-  return std::make_unique<CudaPlan>(program, describe(*program), choices.SerializeAsString());
+  return std::make_unique<CudaPlan>(program, describe(*program), choices ? choices->SerializeAsString() : "");
 }
 
 }  // namespace burnish::cuda

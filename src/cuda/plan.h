@@ -4,14 +4,23 @@
 
 #include "cuda/kernel_set.h"
 #include "cuda/schedule.h"
+#include "cuda/scratch.h"
 #include "cuda/weights.h"
 #include "plan/backend.h"
 
 namespace burnish::cuda {
 
-/// A plan that runs `schedule`. Kernels that `kernels` lacks are compiled. `choices` is what it saves, with its
-/// kernels.
-std::unique_ptr<plan::Plan> make_plan(const Gpu& gpu, const Target& target, Schedule schedule, saved::Plan choices,
-                                      KernelSet& kernels, WeightStore& weights, const ProgressCallback& progress = {});
+/// What a plan takes from its engine.
+struct Resources {
+  const Gpu& gpu;
+  KernelSet& kernels;
+  WeightStore& weights;
+  /// Null for a plan that has arenas of its own.
+  std::shared_ptr<SharedScratch> scratch;
+};
+
+/// A plan that runs `schedule`. Kernels that are missing are compiled. It saves `choices`, if any, with its kernels.
+std::unique_ptr<plan::Plan> make_plan(const Resources& resources, const Target& target, Schedule schedule,
+                                      std::optional<saved::Plan> choices, const ProgressCallback& progress = {});
 
 }  // namespace burnish::cuda

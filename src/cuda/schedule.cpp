@@ -30,26 +30,50 @@ std::vector<const Launch*> launches_of(const Schedule& schedule) {
   return launches;
 }
 
+saved::Pick pick_of(const Tactic& tactic, const Candidate& candidate) {
+  saved::Pick pick;
+  pick.set_tactic(tactic.name);
+  pick.set_candidate(candidate.name);
+  pick.set_microseconds(candidate.estimate);
+  pick.set_estimate(candidate.estimate);
+  pick.mutable_settings()->Add(candidate.settings.begin(), candidate.settings.end());
+  return pick;
+}
+
+std::optional<Candidate> revive(const Step& step, const saved::Pick& pick) {
+  const auto tactic = std::ranges::find(step.tactics, pick.tactic(), &Tactic::name);
+  if (tactic == step.tactics.end() || tactic->is_library) return std::nullopt;
+  for (Candidate& candidate : tactic->candidates({pick.settings().begin(), pick.settings().end()}))
+    if (!pick.settings().empty() || candidate.name == pick.candidate()) return std::move(candidate);
+  return std::nullopt;
+}
+
+ScheduledStep scheduled(const Step& step, const saved::Pick& pick,
+                        std::shared_ptr<const std::vector<Launch>> launches) {
+  return {step.layers, pick.tactic() + (pick.candidate().empty() ? "" : " ") + pick.candidate(), step.work,
+          std::move(launches)};
+}
+
 const Candidates& Catalogue::candidates(const Tactic& tactic) {
   return remembered(mutex_, candidates_, &tactic, [&] {
-    if (!tactic.is_library) return tactic.candidates();
+    if (!tactic.is_library) return tactic.candidates({});
     if (!gpu_) return Candidates();
     const Gpu::Scope scope(*gpu_);
-    return tactic.candidates();
+    return tactic.candidates({});
   });
 }
 
-std::shared_ptr<const std::vector<Launch>> Catalogue::launches(const Tactic& tactic, const Candidate& candidate) {
-  return remembered(mutex_, launches_, &candidate, [&]() -> std::shared_ptr<const std::vector<Launch>> {
-    if (!tactic.is_library) return std::make_shared<std::vector<Launch>>(candidate.launches());
-    try {
-      const Gpu::Scope scope(*gpu_);
-      return std::make_shared<std::vector<Launch>>(candidate.launches());
-    } catch (const Error& error) {
-      log_message(LogLevel::debug, "{} {} is not supported: {}", tactic.name, candidate.name, error.what());
-      return nullptr;
-    }
-  });
+std::shared_ptr<const std::vector<Launch>> Catalogue::library_launches(const Tactic& tactic, const std::string& name) {
+  const Candidates& offered = candidates(tactic);
+  const auto candidate = std::ranges::find(offered, name, &Candidate::name);
+  if (candidate == offered.end()) return nullptr;
+  try {
+    const Gpu::Scope scope(*gpu_);
+    return std::make_shared<std::vector<Launch>>(candidate->launches());
+  } catch (const Error& error) {
+    log_message(LogLevel::debug, "{} {} is not supported: {}", tactic.name, name, error.what());
+    return nullptr;
+  }
 }
 
 std::vector<saved::Pick> Catalogue::estimates(const Step& step) {
@@ -57,10 +81,7 @@ std::vector<saved::Pick> Catalogue::estimates(const Step& step) {
   for (const Tactic& tactic : step.tactics) {
     if (tactic.is_library) continue;
     for (const Candidate& candidate : candidates(tactic)) {
-      saved::Pick& pick = picks.emplace_back();
-      pick.set_tactic(tactic.name);
-      pick.set_candidate(candidate.name);
-      pick.set_microseconds(candidate.estimate);
+      picks.push_back(pick_of(tactic, candidate));
     }
   }
   std::ranges::stable_sort(picks, {}, &saved::Pick::microseconds);
@@ -100,11 +121,12 @@ saved::Plan Catalogue::choose_by_estimate() {
 std::optional<ScheduledStep> Catalogue::schedule(const Step& step, const saved::Pick& pick) {
   const auto tactic = std::ranges::find(step.tactics, pick.tactic(), &Tactic::name);
   if (tactic == step.tactics.end()) return std::nullopt;
-  const Candidates& offered = candidates(*tactic);
-  const auto candidate = std::ranges::find(offered, pick.candidate(), &Candidate::name);
-  if (candidate == offered.end() || !launches(*tactic, *candidate)) return std::nullopt;
-  return ScheduledStep{step.layers, tactic->name + (candidate->name.empty() ? "" : " ") + candidate->name, step.work,
-                       launches(*tactic, *candidate)};
+  const auto launches = remembered(mutex_, launches_, {&*tactic, pick.candidate()}, [&] {
+    if (tactic->is_library) return library_launches(*tactic, pick.candidate());
+    const std::optional<Candidate> candidate = revive(step, pick);
+    return candidate ? std::make_shared<const std::vector<Launch>>(candidate->launches()) : nullptr;
+  });
+  return launches ? std::optional(scheduled(step, pick, launches)) : std::nullopt;
 }
 
 std::optional<Schedule> Catalogue::schedule(const saved::Plan& choices) {

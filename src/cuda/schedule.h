@@ -25,6 +25,12 @@ using Schedule = std::vector<ScheduledStep>;
 
 std::vector<const Launch*> launches_of(const Schedule& schedule);
 
+/// Its time is the estimate.
+saved::Pick pick_of(const Tactic& tactic, const Candidate& candidate);
+/// The candidate that `pick` names, if it is on offer and is not a library's. This searches nothing, so it is quick.
+std::optional<Candidate> revive(const Step& step, const saved::Pick& pick);
+ScheduledStep scheduled(const Step& step, const saved::Pick& pick, std::shared_ptr<const std::vector<Launch>> launches);
+
 /// Lists candidates and builds their launches, each only once. Safe from any thread.
 class Catalogue {
  public:
@@ -33,8 +39,6 @@ class Catalogue {
 
   const std::vector<Stage>& stages() const { return stages_; }
   const Candidates& candidates(const Tactic& tactic);
-  /// Null if a library turns out not to support it.
-  std::shared_ptr<const std::vector<Launch>> launches(const Tactic& tactic, const Candidate& candidate);
 
   /// The step's own candidates, that is all but the libraries', by rising estimate.
   std::vector<saved::Pick> estimates(const Step& step);
@@ -46,11 +50,14 @@ class Catalogue {
   std::optional<Schedule> schedule(const saved::Plan& choices);
 
  private:
+  /// Null if it is not on offer.
+  std::shared_ptr<const std::vector<Launch>> library_launches(const Tactic& tactic, const std::string& name);
+
   std::vector<Stage> stages_;
   const Gpu* gpu_;
   std::mutex mutex_;
   std::map<const Tactic*, Candidates> candidates_;
-  std::map<const Candidate*, std::shared_ptr<const std::vector<Launch>>> launches_;
+  std::map<std::pair<const Tactic*, std::string>, std::shared_ptr<const std::vector<Launch>>> launches_;
 };
 
 }  // namespace burnish::cuda

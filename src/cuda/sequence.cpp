@@ -6,7 +6,7 @@
 
 namespace burnish::cuda {
 
-Arena::Arena(std::span<const Launch* const> launches) {
+Arena::Arena(std::span<const Launch* const> launches, bool hurry) {
   std::vector<plan::LiveRange> ranges;
   for (int index = 0; index < launches.size(); ++index)
     for (const Argument& argument : launches[index]->arguments) {
@@ -15,7 +15,7 @@ Arena::Arena(std::span<const Launch* const> launches) {
       if (is_new) ranges.push_back({static_cast<size_t>(round_up(argument.memory->bytes, kVectorBytes)), index, index});
       ranges[place->second].last = index;
     }
-  const plan::ArenaLayout layout = plan::pack_arena(ranges, kMemoryAlignment);
+  const plan::ArenaLayout layout = plan::pack_arena(ranges, kMemoryAlignment, hurry);
   for (auto& [memory, offset] : offsets) offset = layout.offsets[offset];
   bytes = layout.bytes;
   live_bytes = layout.live_bytes;

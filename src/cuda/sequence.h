@@ -22,7 +22,8 @@ struct Arena {
   std::unordered_map<const Memory*, size_t> offsets;
   size_t bytes = 0, live_bytes = 0;
 
-  explicit Arena(std::span<const Launch* const> launches);
+  /// `hurry` is as for `plan::pack_arena`.
+  explicit Arena(std::span<const Launch* const> launches, bool hurry = false);
 };
 
 class Sequence {

@@ -52,7 +52,7 @@ double Stopwatch::time(std::span<const Launch* const> launches, int passes, int 
       if (memory.kind != Memory::Kind::arena && offsets.emplace(&memory, end).second)
         end += round_up(memory.bytes + 1, kMemoryAlignment);
     }
-  const Arena arena(launches);
+  const Arena arena(launches, true);
   reserve(passes * weight_bytes + callers_bytes + arena.bytes + kMemoryAlignment);
   char* const arena_start = memory_.get() + capacity_ - round_up(arena.bytes + 1, kMemoryAlignment);
 

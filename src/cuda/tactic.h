@@ -4,6 +4,7 @@
 #include <array>
 #include <functional>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -22,10 +23,17 @@ struct Target {
   bool sizes_as_arguments = false;
   /// Scales how many candidates a tactic shortlists.
   int breadth = 1;
+  /// Unless it is empty, a tactic that has configurations offers only the one with these `Candidate::settings`.
+  Sizes settings;
+  /// If set, products by constant f32 weights may use TF32, but for these layers.
+  std::shared_ptr<const std::set<std::string>> tf32_except;
 };
 
-/// How the copy engine reads or writes a 16-bit tensor, in boxes of 128-byte swizzled rows. Axes are innermost first.
+/// How the copy engine reads or writes a tensor, in boxes whose rows of 32, 64 or 128 bytes are swizzled. Axes are
+/// innermost first.
 struct TensorMap {
+  size_t element_bytes = 2;
+  bool rounds_to_tf32 = false;
   Sizes shape;
   /// In bytes, for every axis but the innermost.
   Sizes strides;
@@ -52,7 +60,7 @@ struct Argument {
 struct Launch {
   std::vector<Argument> arguments;
 
-  std::string entry, source;
+  std::string entry, source, digest;
   std::vector<char> parameters;
   std::array<int64_t, 3> grid{1, 1, 1};
   int threads = 0, cluster = 1;
@@ -74,14 +82,17 @@ struct Candidate {
   double estimate = 0;
   /// May be slow, and runs in parallel with others. A library's candidate throws Error if it turns out unsupported.
   std::function<std::vector<Launch>()> launches;
+  /// What makes the same kernel again at other sizes, with no search. Empty if the name is enough.
+  Sizes settings;
 };
 
 using Candidates = std::vector<Candidate>;
 
 struct Tactic {
   std::string name;
-  /// The shortlist, which is empty if the tactic does not apply. Not called unless it is needed.
-  std::function<Candidates()> candidates;
+  /// The shortlist, which is empty if the tactic does not apply; or else the candidate with those settings. Not called
+  /// unless it is needed.
+  std::function<Candidates(const Sizes& settings)> candidates;
   /// Needs a real GPU, whose context is current in `candidates` and `launches`, and only enters a timed contest.
   bool is_library = false;
 };
@@ -93,7 +104,7 @@ struct Work {
 };
 
 struct Step {
-  /// Describes the work, so that equal steps share one contest.
+  /// Describes the work, but for the sizes that vary, so that equal steps share one contest.
   std::string key;
   std::vector<std::string> layers;
   std::vector<Tactic> tactics;

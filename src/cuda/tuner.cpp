@@ -23,6 +23,14 @@ constexpr int kRunnersUp = 6;
 /// The longest plan, in microseconds, that is refined as a whole.
 constexpr double kShortPlan = 1000;
 
+/// A range of shapes holds many contests, so each has only this many entrants from one tactic.
+constexpr int kRangeEntrants = 4;
+
+void keep_leaders(std::vector<saved::Pick>& picks, int count) {
+  std::map<std::string, int> seen;
+  std::erase_if(picks, [&](const saved::Pick& pick) { return seen[pick.tactic()]++ >= count; });
+}
+
 struct Contest {
   const Step* step;
   /// Whether its time decides between routes, even if it has just one candidate.
@@ -53,7 +61,7 @@ class Tuner {
     if (const auto cached = cache_.get(plan_key); cached && plan.ParseFromString(*cached) && catalogue_.schedule(plan))
       return plan;
     hold_contests();
-    plan = refine(choose());
+    plan = target_.sizes_as_arguments ? choose() : refine(choose());
     cache_.put(plan_key, plan.SerializeAsString());
     return plan;
   }
@@ -88,6 +96,7 @@ class Tuner {
     std::erase_if(picks, [limit = kHopeless * picks[0].microseconds()](const saved::Pick& p) {
       return p.microseconds() > limit;
     });
+    if (target_.sizes_as_arguments) keep_leaders(picks, kRangeEntrants * target_.breadth);
     const bool is_long = picks[0].microseconds() > kLibraryFloor / kHopeless;
     if (picks.size() == 1 && !contest.has_rival_route &&
         !(is_long && std::ranges::any_of(contest.step->tactics, &Tactic::is_library)))
@@ -97,13 +106,13 @@ class Tuner {
 
   std::vector<saved::Pick> library_entrants(const Contest& contest) {
     std::vector<saved::Pick> picks;
-    if (contest.ranking.empty() || contest.ranking[0].microseconds() < kLibraryFloor) return picks;
+    // A library's plan is for one shape.
+    if (target_.sizes_as_arguments || contest.ranking.empty() || contest.ranking[0].microseconds() < kLibraryFloor)
+      return picks;
     for (const Tactic& tactic : contest.step->tactics) {
       if (!tactic.is_library) continue;
       for (const Candidate& candidate : catalogue_.candidates(tactic)) {
-        saved::Pick& pick = picks.emplace_back(contest.ranking[0]);
-        pick.set_tactic(tactic.name);
-        pick.set_candidate(candidate.name);
+        picks.emplace_back(pick_of(tactic, candidate)).set_microseconds(contest.ranking[0].microseconds());
       }
     }
     return picks;

@@ -46,6 +46,10 @@ void set_precision(Program& program, const BuildOptions& options, std::vector<pa
   // This finds the widened layers again.
   if (options.precision)
     kept = passes::lower_precision(program.graph, storage_type(program.precision), options.keep_fp32);
+  if (program.precision == Precision::tf32)
+    for (const ir::Node& node : program.graph.nodes)
+      for (const std::string& glob : options.keep_fp32)
+        if (auto reason = passes::match_layers(node, glob)) kept.push_back({node.layers.front(), *std::move(reason)});
   for (auto& [layer, reason] : kept) program.wide_layers.push_back({std::move(layer), std::move(reason)});
   report_wide_layers(program.wide_layers);
 }

@@ -7,7 +7,9 @@
 #include "engine/devices.h"
 #include "engine/file.h"
 #include "engine/operators.h"
+#include "engine/samples.h"
 #include "engine/text.h"
+#include "ir/specialize.h"
 
 namespace burnish {
 namespace engine {
@@ -28,26 +30,45 @@ std::string why_no_plan(const Program& program, const plan::Backend& backend) {
                      BURNISH_VERSION, join(saved));
 }
 
-/// Restores the program's plan for `sizes`, or else tunes one and adds it to the program.
-std::unique_ptr<const ShapedPlan> tuned_plan(Program& program, plan::Backend& backend, const ir::Bindings& sizes,
-                                             IfNoPlan if_no_plan, const ProgressCallback& progress) {
-  const ir::Graph graph = specialize_at(program.graph, sizes);
+/// Offers `restore` the program's plan for `sizes`. If there is none that it takes, adds the one that `make` gives.
+void restore_or_make(Program& program, const plan::Backend& backend, const ir::Bindings& sizes, IfNoPlan if_no_plan,
+                     const std::function<bool(std::string_view)>& restore, const std::function<std::string()>& make) {
   const std::string fingerprint = backend.fingerprint();
   const auto is_ours = [&](const SavedPlan& plan) { return plan.fingerprint == fingerprint && plan.bindings == sizes; };
-
   const auto saved = std::ranges::find_if(program.plans, is_ours);
-  if (saved != program.plans.end() && saved->release == BURNISH_VERSION) {
-    if (auto plan = backend.restore(graph, saved->data)) return std::make_unique<ShapedPlan>(graph, std::move(plan));
-  }
+  if (saved != program.plans.end() && saved->release == BURNISH_VERSION && restore(saved->data)) return;
 
   if (if_no_plan == IfNoPlan::fail) fail("{}, and planning again is turned off", why_no_plan(program, backend));
   if (if_no_plan == IfNoPlan::plan_and_say_so)
     log_message(LogLevel::info, "{}. Planning again; save the engine to keep the new plan",
                 why_no_plan(program, backend));
-  auto plan = backend.plan(graph, {.tune = true, .workspace = program.workspace, .progress = progress});
+  std::string made = make();
   std::erase_if(program.plans, is_ours);
-  program.plans.push_back({fingerprint, BURNISH_VERSION, sizes, backend.name(), plan->save()});
+  program.plans.push_back({fingerprint, BURNISH_VERSION, sizes, backend.name(), std::move(made)});
+}
+
+std::unique_ptr<const ShapedPlan> tuned_plan(Program& program, plan::Backend& backend, const ir::Bindings& sizes,
+                                             IfNoPlan if_no_plan, const ProgressCallback& progress) {
+  const ir::Graph graph = specialize_at(program.graph, sizes);
+  std::unique_ptr<plan::Plan> plan;
+  restore_or_make(
+      program, backend, sizes, if_no_plan,
+      [&](std::string_view saved) { return (plan = backend.restore(graph, saved)) != nullptr; },
+      [&] {
+        plan = backend.plan(graph, {.tune = true, .workspace = program.workspace, .progress = progress});
+        return plan->save();
+      });
   return std::make_unique<ShapedPlan>(graph, std::move(plan));
+}
+
+/// What serves the declared ranges is saved as the plan for no sizes.
+void cover_ranges(Program& program, plan::Backend& backend, IfNoPlan if_no_plan, const ProgressCallback& progress) {
+  const std::vector<ir::Bindings> samples = sample_ranges(program.symbols);
+  if (samples.empty()) return;
+  restore_or_make(
+      program, backend, {}, if_no_plan,
+      [&](std::string_view saved) { return backend.restore_cover(program.graph, samples, saved); },
+      [&] { return backend.cover(program.graph, samples, progress); });
 }
 
 void report_untuned(const Symbols& symbols, IfNoPlan if_no_plan) {
@@ -71,11 +92,18 @@ Engine make_engine(Program program, std::unique_ptr<plan::Backend> backend, IfNo
   impl->outputs = describe_ports(program, program.graph.outputs);
   impl->device = backend->device();
   check_operators(program.graph, impl->device);
+  if (program.precision == Precision::tf32) {
+    std::set<std::string> kept;
+    for (const WideLayer& wide : program.wide_layers) kept.insert(wide.layer);
+    backend->allow_tf32(kept);
+  }
   if (const auto sizes = tuned_sizes(program.symbols)) {
     impl->tuned = tuned_plan(program, *backend, *sizes, if_no_plan, progress);
   } else {
     report_untuned(program.symbols, if_no_plan);
   }
+  // Planning again has been announced by now, if it is needed.
+  cover_ranges(program, *backend, if_no_plan == IfNoPlan::fail ? if_no_plan : IfNoPlan::plan, progress);
   impl->program = std::move(program);
   impl->backend = std::move(backend);
   return Engine(std::move(impl));
@@ -108,10 +136,11 @@ engine::ShapedPlanPtr Engine::Impl::plan_for(std::span<const Tensor> tensors) co
   if (auto found = other_plans.find(tensors)) return found;
   const ir::Bindings sizes = bind_inputs(program.graph, program.symbols, tensors);
   return other_plans.find_or_make(tensors, [&] {
-    const ir::Graph graph = engine::specialize_at(program.graph, sizes);
+    const ir::Graph graph = engine::specialize_at(program.graph, sizes, ir::specialize_lightly);
     // Timing could pick other tactics the next time that this shape is planned, and then bits would not repeat.
-    return std::make_shared<engine::ShapedPlan>(graph,
-                                                backend->plan(graph, {.tune = false, .workspace = program.workspace}));
+    return std::make_shared<engine::ShapedPlan>(
+        graph, backend->plan(
+                   graph, {.tune = false, .workspace = program.workspace, .general = &program.graph, .sizes = sizes}));
   });
 }
 

@@ -195,6 +195,7 @@ void write_symbol(const std::string& name, const Symbol& symbol, format::Symbol&
   to.set_min(symbol.bounds.min);
   to.set_max(symbol.bounds.max);
   if (symbol.opt) to.set_opt(*symbol.opt);
+  if (symbol.has_range) to.set_has_range(true);
 }
 
 Symbols read_symbols(const format::Header& from, const ir::Graph& graph) {
@@ -202,7 +203,8 @@ Symbols read_symbols(const format::Header& from, const ir::Graph& graph) {
   for (const format::Symbol& saved : from.symbols()) {
     const int64_t opt = saved.has_opt() ? saved.opt() : saved.min();
     if (saved.min() < 0 || saved.min() > opt || opt > saved.max()) fail("'{}' has an invalid range", saved.name());
-    symbols[saved.name()] = {{saved.min(), saved.max()}, saved.has_opt() ? std::optional(opt) : std::nullopt};
+    symbols[saved.name()] = {
+        {saved.min(), saved.max()}, saved.has_opt() ? std::optional(opt) : std::nullopt, saved.has_range()};
   }
   for (const std::string& name : input_symbols(graph))
     if (!symbols.contains(name)) fail("'{}' has no range", name);

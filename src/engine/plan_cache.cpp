@@ -60,7 +60,8 @@ ShapedPlanPtr PlanCache::find_or_make(std::span<const Tensor> inputs, const std:
 
 bool PlanCache::is_over_limit() const {
   size_t bytes = 0;
-  for (const Entry& entry : entries_) bytes += entry.plan->plan->info().arena_bytes;
+  for (const Entry& entry : entries_)
+    if (const plan::PlanInfo& info = entry.plan->plan->info(); !info.shares_arena) bytes += info.arena_bytes;
   return entries_.size() > max_plans || bytes > max_arena_bytes;
 }
 

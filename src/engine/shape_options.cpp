@@ -4,6 +4,7 @@
 #include "base/message.h"
 #include "engine/shapes.h"
 #include "engine/text.h"
+#include "ir/specialize.h"
 
 namespace burnish::engine {
 namespace {
@@ -60,6 +61,7 @@ ir::Shape apply_range(const importer::Input& input, const ShapeRange& range, Sym
       fail("the shape {} for input '{}' makes '{}' {}, but it is {} elsewhere", shape_text(range.opt), input.name,
            *dim.as_symbol(), opt, *symbol.opt);
     symbol.opt = opt;
+    symbol.has_range |= range.min.has_value();
     narrow(symbol.bounds, bounds);
     shape.push_back(dim);
   }
@@ -135,7 +137,7 @@ Symbols settle_symbols(const ir::Graph& graph, const ShapeChoice& choice) {
     symbols[name] = choice.symbols.contains(name) ? choice.symbols.at(name) : Symbol{};
 
   for (const ir::Bindings& sizes : {example_sizes(symbols), choice.smallest, choice.largest})
-    if (!sizes.empty()) specialize_at(graph, sizes);
+    if (!sizes.empty()) specialize_at(graph, sizes, ir::specialize_lightly);
   if (tuned_sizes(symbols)) return symbols;
 
   Symbols guessed = symbols;

@@ -80,9 +80,9 @@ ir::Bindings bind_inputs(const ir::Graph& graph, const Symbols& symbols, std::sp
   return sizes;
 }
 
-ir::Graph specialize_at(const ir::Graph& graph, const ir::Bindings& sizes) {
+ir::Graph specialize_at(const ir::Graph& graph, const ir::Bindings& sizes, decltype(ir::specialize)* specialize) {
   try {
-    return ir::specialize(graph, sizes);
+    return specialize(graph, sizes);
   } catch (const Error& error) {
     if (sizes.empty()) throw;
     fail("the model cannot take {}: {}",

@@ -18,6 +18,8 @@ struct Symbol {
   Bounds bounds;
   /// The size to tune for.
   std::optional<int64_t> opt;
+  /// Whether the options declared `bounds` as a range, for all of which the engine is made ready.
+  bool has_range = false;
 };
 
 using Symbols = std::map<std::string, Symbol>;
@@ -48,8 +50,9 @@ std::optional<ir::Bindings> tuned_sizes(const Symbols& symbols);
 /// The symbols' sizes in a call. Throws, naming the input, unless the engine takes these shapes.
 ir::Bindings bind_inputs(const ir::Graph& graph, const Symbols& symbols, std::span<const Tensor> inputs);
 
-/// `ir::specialize`, with the sizes named in its errors.
-ir::Graph specialize_at(const ir::Graph& graph, const ir::Bindings& sizes);
+/// `specialize`, with the sizes named in its errors.
+ir::Graph specialize_at(const ir::Graph& graph, const ir::Bindings& sizes,
+                        decltype(ir::specialize)* specialize = ir::specialize);
 
 TensorInfo describe(std::string name, const ir::TensorType& type, const Symbols& symbols);
 

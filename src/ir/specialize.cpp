@@ -1,12 +1,16 @@
+#include "ir/specialize.h"
+
 #include <algorithm>
 #include <cstring>
 
 #include "base/message.h"
-#include "ir/graph.h"
+
 #include "ir/ops/checks.h"
 
 namespace burnish::ir {
 namespace {
+
+enum class Folding { all, small };
 
 void bind_shape(Shape& shape, const Bindings& bindings) {
   for (Dim& size : shape) size = size.bind(bindings);
@@ -51,7 +55,7 @@ void make_constant(Value& value, const Tensor& exact) {
   value.storage = value.constant->dtype();
 }
 
-void fold(Graph& graph, const Node& node) {
+void fold(Graph& graph, const Node& node, Folding folding) {
   std::vector<Tensor> inputs, outputs;
   std::set<std::string> origins;
   for (const ValueId id : node.inputs) {
@@ -62,14 +66,13 @@ void fold(Graph& graph, const Node& node) {
   for (const ValueId id : node.outputs) outputs.emplace_back(graph.type(id).dtype, graph.sizes(id));
   node.op->evaluate(inputs, outputs);
   for (size_t i = 0; i < outputs.size(); ++i) {
+    if (folding == Folding::small) graph.values[node.outputs[i]].storage = outputs[i].dtype();  // whatever the elements
     make_constant(graph.values[node.outputs[i]], outputs[i]);
     graph.values[node.outputs[i]].origins.assign(origins.begin(), origins.end());
   }
 }
 
-}  // namespace
-
-Graph specialize(const Graph& graph, const Bindings& bindings) {
+Graph bind_graph(const Graph& graph, const Bindings& bindings, Folding folding) {
   Graph result{graph.values, {}, graph.inputs, graph.outputs};
   for (const Port& port : graph.inputs) {
     naming_errors([&] { return fmt::format("input '{}'", port.name); },
@@ -80,6 +83,10 @@ Graph specialize(const Graph& graph, const Bindings& bindings) {
   }
   const auto is_known = [&](ValueId id) { return result.values[id].constant.has_value(); };
   const auto was_known = [&](ValueId id) { return graph.values[id].constant.has_value(); };
+  const auto may_fold = [&](ValueId id) {
+    constexpr int64_t kSmall = 256;
+    return folding == Folding::all || (is_constant(graph.type(id).shape) && element_count(graph.sizes(id)) <= kSmall);
+  };
   result.nodes.reserve(graph.nodes.size());
   for (Node node : graph.nodes) {
     const auto label = [&] { return node.label(); };
@@ -91,14 +98,23 @@ Graph specialize(const Graph& graph, const Bindings& bindings) {
     // What could have been folded before was left on purpose, as a large Expand may be.
     const bool was_foldable =
         !bound.was_symbolic && !node.inputs.empty() && std::ranges::all_of(node.inputs, was_known);
-    if (!was_foldable && !bound.is_symbolic && node.op->can_evaluate() && std::ranges::all_of(node.inputs, is_known)) {
-      naming_errors(label, [&] { fold(result, node); });
+    if (!was_foldable && !bound.is_symbolic && node.op->can_evaluate() && std::ranges::all_of(node.inputs, is_known) &&
+        (node.inputs.empty() || std::ranges::all_of(node.outputs, may_fold))) {
+      naming_errors(label, [&] { fold(result, node, folding); });
     } else {
       result.nodes.push_back(std::move(node));
     }
   }
   for (Value& value : result.values) bind_leftover(value, bindings);
   return result;
+}
+
+}  // namespace
+
+Graph specialize(const Graph& graph, const Bindings& bindings) { return bind_graph(graph, bindings, Folding::all); }
+
+Graph specialize_lightly(const Graph& graph, const Bindings& bindings) {
+  return bind_graph(graph, bindings, Folding::small);
 }
 
 }  // namespace burnish::ir

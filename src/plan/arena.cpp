@@ -63,9 +63,9 @@ double by_area(const LiveRange& buffer) { return by_size(buffer) * by_life(buffe
 double by_birth(const LiveRange& buffer) { return -1.0 * buffer.first; }
 
 /// Tries several orders. After each layout, the buffers that ended above the ideal size go first in the next.
-ArenaLayout search(std::span<const LiveRange> buffers) {
+ArenaLayout search(std::span<const LiveRange> buffers, bool hurry) {
   const size_t ideal = peak_bytes(buffers);
-  const size_t retries = std::min(kMaxRetries, kRetrySteps / (buffers.size() * buffers.size() + 1));
+  const size_t retries = hurry ? 0 : std::min(kMaxRetries, kRetrySteps / (buffers.size() * buffers.size() + 1));
   ArenaLayout best{.bytes = std::numeric_limits<size_t>::max()};
   for (const auto key : {by_size, by_area, by_life, by_birth}) {
     Order order = descending(buffers, key);
@@ -81,7 +81,7 @@ ArenaLayout search(std::span<const LiveRange> buffers) {
 
 }  // namespace
 
-ArenaLayout pack_arena(std::span<const LiveRange> buffers, size_t alignment) {
+ArenaLayout pack_arena(std::span<const LiveRange> buffers, size_t alignment, bool hurry) {
   if (alignment == 0) fail("an arena's alignment must be at least 1");
   std::vector<LiveRange> padded(buffers.begin(), buffers.end());
   for (LiveRange& buffer : padded) {
@@ -89,7 +89,7 @@ ArenaLayout pack_arena(std::span<const LiveRange> buffers, size_t alignment) {
       fail("a buffer dies at step {}, before step {} makes it", buffer.last, buffer.first);
     buffer.bytes = (buffer.bytes + alignment - 1) / alignment * alignment;
   }
-  ArenaLayout layout = search(padded);
+  ArenaLayout layout = search(padded, hurry);
   layout.live_bytes = peak_bytes(buffers);
   return layout;
 }

@@ -20,6 +20,7 @@ struct ArenaLayout {
   size_t live_bytes = 0;
 };
 
-ArenaLayout pack_arena(std::span<const LiveRange> buffers, size_t alignment);
+/// With `hurry` it tries only a few layouts, and may leave more gaps.
+ArenaLayout pack_arena(std::span<const LiveRange> buffers, size_t alignment, bool hurry = false);
 
 }  // namespace burnish::plan

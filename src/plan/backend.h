@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -20,6 +21,10 @@ struct PlanOptions {
   /// The most scratch memory that one step may use.
   std::optional<size_t> workspace;
   ProgressCallback progress;
+  /// For a plan that is one of many: the graph with symbolic shapes, which outlives the backend's use, and the sizes at
+  /// which `ir::specialize_lightly` gave this one. Such a plan is never tuned or saved.
+  const ir::Graph* general = nullptr;
+  ir::Bindings sizes;
 };
 
 struct StepInfo {
@@ -41,6 +46,8 @@ struct PlanInfo {
   std::vector<StepInfo> steps;
   /// The arena of one call, the largest set of its buffers alive at once, and the weights as packed for the device.
   size_t arena_bytes = 0, live_bytes = 0, weight_bytes = 0;
+  /// Whether the arena belongs to the backend, so that keeping the plan costs none of it.
+  bool shares_arena = false;
 };
 
 /// A graph made ready to run at one set of shapes. Any number of threads may run it at once.
@@ -74,6 +81,8 @@ class Backend {
   virtual bool computes_in(DType dtype) const = 0;
   /// Whether it can multiply f32 values as TF32, which is a precision with no type of its own.
   virtual bool has_tf32() const { return false; }
+  /// Lets all later plans do so, but for these layers.
+  virtual void allow_tf32(const std::set<std::string>& /*except_layers*/) {}
   /// For steps of that precision. Only profiles ask, so it may take a moment to measure them.
   virtual Limits limits(DType /*precision*/) const { return {}; }
 
@@ -82,6 +91,18 @@ class Backend {
   /// The saved plan, with no timing or compiling; or null if it cannot be used here, as when it needs an absent
   /// library. After a refit, `graph` may differ from the one that was planned, and need kernels that were not saved.
   virtual std::unique_ptr<Plan> restore(const ir::Graph& graph, std::string_view saved) = 0;
+
+  /// Tunes, compiles and loads whatever plans of `general` will need at sizes among `samples`, so that making one is
+  /// quick. Gives what `restore_cover` needs, which is empty for a backend with nothing to keep.
+  virtual std::string cover(const ir::Graph& /*general*/, std::span<const ir::Bindings> /*samples*/,
+                            const ProgressCallback& /*progress*/) {
+    return {};
+  }
+  /// The same with no timing or compiling. False if `saved` cannot be used here.
+  virtual bool restore_cover(const ir::Graph& /*general*/, std::span<const ir::Bindings> /*samples*/,
+                             std::string_view /*saved*/) {
+    return true;
+  }
 
   /// Uninitialised, contiguous memory on the device.
   virtual Tensor allocate(DType dtype, Sizes shape, Stream stream) = 0;

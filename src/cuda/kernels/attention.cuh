@@ -16,21 +16,27 @@ struct RowTile {
 
   static INLINE int offset(int row, int piece) { return row * kPitch + (Swizzled ? piece ^ row % 8 : piece) * 16; }
 
-  static INLINE void load(char* to, const M& matrix, Index first, int count) {
+  /// Rows `first` on of the `length` that start at `start`, and lie `pitch` elements apart.
+  static INLINE void load(char* to, const M& matrix, Index start, Index pitch, int first, int length) {
+    const Index origin = M::offset(start, 0) + first * pitch;
     UNROLL for (int pass = 0; pass < ceil_div(Rows * kPieces, Threads); ++pass) {
       const unsigned i = pass * Threads + threadIdx.x;
       const int row = i / kPieces, column = i % kPieces * 8;
       if (Rows * kPieces % Threads != 0 && row >= Rows) break;
-      const bool real = row < count && column < M::kColumns;
-      copy_piece(to + offset(row, column / 8), matrix.at(real ? M::offset(first + row, column) : 0),
-                 real ? real_bytes<M::kColumns>(column) : 0);
+      const bool real = row < length - first && column < M::kColumns;
+      copy_piece(to + offset(row, column / 8), matrix.at(real ? origin + row * pitch + column : 0),
+                 real ? real_bytes<M>(column) : 0);
     }
   }
 };
 
 template <class P>
 struct Attention {
-  static constexpr int kBlockQueries = P::kThreads / 2 * P::kQueryTiles, kKeyTiles = ceil_div(P::kKeys, P::kTileKeys);
+  static constexpr int kBlockQueries = P::kThreads / 2 * P::kQueryTiles;
+  /// Where the length is an argument, there may be any number of tiles, and the last may hold just one key.
+  static constexpr int kKeys = constant_or(P::kKeys, P::kStages* P::kTileKeys + 1),
+                       kKeyTiles = ceil_div(kKeys, P::kTileKeys);
+  using Factor = ElementOf<decltype(P::q)>;
   using Q = RowTile<decltype(P::q), kBlockQueries, P::kThreads, P::kWgmma>;
   using K = RowTile<decltype(P::k), P::kTileKeys, P::kThreads, P::kWgmma>;
   using V = RowTile<decltype(P::v), P::kTileKeys, P::kThreads, P::kWgmma>;
@@ -43,21 +49,22 @@ struct Attention {
   using Scores = float[P::kQueryTiles][kScoreTiles][4];
   static constexpr float kLog2E = 1.4426950408889634f;
   static constexpr bool kScalesLate = !P::kMasked && P::kScale > 0;
-  static constexpr int kQueryBlocks = ceil_div(P::kQueries, kBlockQueries);
 
   const P& p;
   const int lane = threadIdx.x % 32, warp_query = __shfl_sync(~0u, threadIdx.x / 32, 0) * 16 * P::kQueryTiles;
-  const Index head = blockIdx.x / kQueryBlocks;
-  const int first_query = blockIdx.x % kQueryBlocks * kBlockQueries;
+  const int queries = P::kQueries, keys = P::kKeys;
+  const int key_tiles = ceil_div(keys, P::kTileKeys), query_blocks = ceil_div(queries, kBlockQueries);
+  const Index head = blockIdx.x / query_blocks;
+  const int first_query = blockIdx.x % query_blocks * kBlockQueries;
   float largest[kRows], total[kRows] = {}, sums[P::kQueryTiles][V::kPieces][4] = {};
 
   INLINE int query(int row) const { return first_query + warp_query + row * 8 + lane / 4; }
   static INLINE char* stage(int tile) { return shared + kBlockQueries * kQueryPitch + tile % P::kStages * kStageBytes; }
 
   INLINE void load_keys(int tile) const {
-    if (const int first = tile * P::kTileKeys; tile < kKeyTiles) {
-      K::load(stage(tile), p.k, head * P::kKeys + first, P::kKeys - first);
-      V::load(stage(tile) + K::kBytes, p.v, head * P::kKeys + first, P::kKeys - first);
+    if (const int first = tile * P::kTileKeys; tile < key_tiles) {
+      K::load(stage(tile), p.k, head * keys, P::kKeyStride, first, keys);
+      V::load(stage(tile) + K::kBytes, p.v, head * keys, P::kValueStride, first, keys);
     }
     commit_copies();
   }
@@ -80,7 +87,7 @@ struct Attention {
         const Piece k =
             load_matrices(stage(tile) + (n * 8 + lane / 16 * 8 + lane % 8) * K::kPitch + (step + lane / 8 % 2) * 16);
         UNROLL for (int i = 0; i < 2 * P::kQueryTiles; ++i)
-            mma(scores[i / 2][n + i % 2], q[i / 2], k.words[i % 2 * 2], k.words[i % 2 * 2 + 1]);
+            mma<Factor>(scores[i / 2][n + i % 2], q[i / 2], k.words[i % 2 * 2], k.words[i % 2 * 2 + 1]);
       }
     }
   }
@@ -92,15 +99,15 @@ struct Attention {
       const int row = i % kRows, n = i / kRows, key = tile * P::kTileKeys + n * 8 + lane % 4 * 2;
       float* pair = scores[row / 2][n] + row % 2 * 2;
       // Only these columns of a tile can lie past the last key.
-      const bool may_overhang = n * 8 + 8 > P::kKeys - (kKeyTiles - 1) * P::kTileKeys;
+      const bool may_overhang = n * 8 + 8 > kKeys - (kKeyTiles - 1) * P::kTileKeys;
       if constexpr (P::kMasked) {
-        const auto mask = p.mask.template load<2>(head * P::kQueries + min(query(row), P::kQueries - 1),
-                                                  may_overhang && key >= P::kKeys ? 0 : key);
+        const auto mask = p.mask.template load<2>(head * queries + min(query(row), queries - 1),
+                                                  may_overhang && key >= keys ? 0 : key);
         UNROLL for (int j = 0; j < 2; ++j) pair[j] = pair[j] * P::kScale + mask[j];
       } else if constexpr (!kScalesLate) {
         UNROLL for (int j = 0; j < 2; ++j) pair[j] *= P::kScale;
       }
-      UNROLL for (int j = 0; j < 2; ++j) if (may_overhang && key + j >= P::kKeys) pair[j] = -infinity<float>();
+      UNROLL for (int j = 0; j < 2; ++j) if (may_overhang && key + j >= keys) pair[j] = -infinity<float>();
     }
   }
 
@@ -133,7 +140,7 @@ struct Attention {
     Piece fragments[kScoreTiles / 2][P::kQueryTiles];
     UNROLL for (int i = 0; i < 2 * kScoreTiles * P::kQueryTiles; ++i) {
       const int m = i / (2 * kScoreTiles), n = i / 2 % kScoreTiles;
-      fragments[n / 2][m].words[i % 4] = half::pack(weights[m][n][i % 2 * 2], weights[m][n][i % 2 * 2 + 1]);
+      fragments[n / 2][m].words[i % 4] = Factor::pack(weights[m][n][i % 2 * 2], weights[m][n][i % 2 * 2 + 1]);
     }
     if constexpr (P::kWgmma) {
       const unsigned long long v = describe_tile(stage(tile) + K::kBytes);
@@ -151,7 +158,7 @@ struct Attention {
         const Piece v =
             load_matrices<true>(stage(tile) + K::kBytes + (step * 8 + lane % 16) * V::kPitch + (n + lane / 16) * 16);
         UNROLL for (int i = 0; i < 2 * P::kQueryTiles; ++i)
-            mma(sums[i / 2][n + i % 2], a[i / 2], v.words[i % 2 * 2], v.words[i % 2 * 2 + 1]);
+            mma<Factor>(sums[i / 2][n + i % 2], a[i / 2], v.words[i % 2 * 2], v.words[i % 2 * 2 + 1]);
       }
     }
   }
@@ -159,7 +166,7 @@ struct Attention {
   INLINE void finish() {
     using Element = typename decltype(P::y)::Element;
     constexpr int kColumns = decltype(P::y)::kColumns;
-    constexpr bool kStaged = kSame<Element, half>;
+    constexpr bool kStaged = kSame<Element, Factor>;
     if constexpr (kStaged && Q::kPitch != Y::kPitch)
       __syncthreads();  // then a warp's results overwrite others' queries
     UNROLL for (int row = 0; row < kRows; ++row) {
@@ -170,18 +177,18 @@ struct Attention {
         const auto pair =
             Vec<Element, 2>::of({sums[row / 2][n][row % 2 * 2] * scale, sums[row / 2][n][row % 2 * 2 + 1] * scale});
         if constexpr (kStaged)
-          *reinterpret_cast<Vec<half, 2>*>(shared + Y::offset(query(row) - first_query, n) + lane % 4 * 4) = pair;
-        else if (const int column = n * 8 + lane % 4 * 2; query(row) < P::kQueries && column < kColumns)
-          p.y.store(head * P::kQueries + query(row), column, pair);
+          *reinterpret_cast<Vec<Factor, 2>*>(shared + Y::offset(query(row) - first_query, n) + lane % 4 * 4) = pair;
+        else if (const int column = n * 8 + lane % 4 * 2; query(row) < queries && column < kColumns)
+          p.y.store(head * queries + query(row), column, pair);
       }
     }
     if constexpr (kStaged) {
       __syncwarp();
       UNROLL for (int pass = 0; pass < P::kQueryTiles * Y::kPieces / 2; ++pass) {
         const int row = warp_query + (pass * 32 + lane) / Y::kPieces, piece = (pass * 32 + lane) % Y::kPieces;
-        if (first_query + row < P::kQueries && piece * 8 < kColumns)
-          p.y.store(head * P::kQueries + first_query + row, piece * 8,
-                    *reinterpret_cast<const Piece*>(shared + Y::offset(row, piece)));
+        if (first_query + row < queries && piece * 8 < kColumns)
+          p.y.store(head * queries + first_query + row, piece * 8,
+                    *reinterpret_cast<const Vec<Factor, 8>*>(shared + Y::offset(row, piece)));
       }
     }
   }
@@ -191,17 +198,17 @@ struct Attention {
     constexpr int kAhead = P::kStages == kKeyTiles ? P::kStages : P::kStages - 1;
     UNROLL for (float& value : largest) value = -infinity<float>();
     await_inputs();
-    Q::load(shared, p.q, head * P::kQueries + first_query, P::kQueries - first_query);
+    Q::load(shared, p.q, head * queries, P::kQueryStride, first_query, queries);
     UNROLL for (int tile = 0; tile < kAhead; ++tile) load_keys(tile);
-    _Pragma("unroll 1") for (int tile = 0; tile < kKeyTiles; ++tile) {
+    _Pragma("unroll 1") for (int tile = 0; tile < key_tiles; ++tile) {
       await_copies<kAhead - 1>();
       if constexpr (P::kWgmma) publish_shared();
       __syncthreads();  // this tile has arrived for everyone, and the last one is free
       load_keys(kAhead == kKeyTiles ? kKeyTiles : tile + kAhead);
-      if (first_query + (P::kWgmma ? warp_query / 64 * 64 : warp_query) >= P::kQueries) continue;
+      if (first_query + (P::kWgmma ? warp_query / 64 * 64 : warp_query) >= queries) continue;
       Scores scores = {};
       multiply_keys(scores, tile);
-      if (first_query + warp_query < P::kQueries) {  // a warp with no queries still has to join in each wgmma
+      if (first_query + warp_query < queries) {  // a warp with no queries still has to join in each wgmma
         scale_and_mask(scores, tile);
         exponentiate(scores);
       }

@@ -10,10 +10,10 @@ INLINE void conv_depthwise(const P& p) {
   using H = typename P::Main::H;
   using W = typename P::Main::W;
   constexpr int V = P::kVector, kVectors = ceil_div(P::kFilters, V);
-  constexpr int kAcross = ceil_div(W::kOut, P::kTileWidth), kDown = ceil_div(H::kOut, P::kTileHeight);
+  const int across = ceil_div(W::kOut, P::kTileWidth), down = ceil_div(H::kOut, P::kTileHeight);
   const Unsigned index = thread_index() / kVectors;
-  const int left = index % kAcross * P::kTileWidth, top = index / kAcross % kDown * P::kTileHeight;
-  const Index image = index / (kAcross * kDown);
+  const int left = index % across * P::kTileWidth, top = index / across % down * P::kTileHeight;
+  const Index image = index / (across * down);
   if (image >= p.images) return;
 
   DepthwiseTile<P> tile(p, thread_index() % kVectors * V);

@@ -17,14 +17,14 @@ INLINE void conv_expanded(const P& p) {
                 kHeld = 2 * P::kFilterTiles;
   constexpr int kSteps = ceil_div(X::kColumns, 32), kPitch = kBlockFilters * 2 + 16;
   constexpr int kFilterBlocks = ceil_div(P::kFilters, kBlockFilters), kVectors = kBlockFilters / P::kVector;
-  constexpr int kAcross = ceil_div(W::kOut, P::kBlockWidth), kDown = ceil_div(H::kOut, P::kBlockHeight);
+  const int blocks_across = ceil_div(W::kOut, P::kBlockWidth), blocks_down = ceil_div(H::kOut, P::kBlockHeight);
   constexpr int kWarpPixels = P::kPixelTiles * 8, kPassPixels = P::kThreads / 32 * kWarpPixels;
   static_assert(ceil_div(kPixels, kWarpPixels) * kWarpPixels * kPitch <= P::kSharedBytes &&
                 P::kThreads % kVectors == 0);
   const int lane = threadIdx.x % 32, first_filter = blockIdx.x % kFilterBlocks * kBlockFilters;
   const unsigned block = blockIdx.x / kFilterBlocks;
-  const int left = block % kAcross * P::kBlockWidth, top = block / kAcross % kDown * P::kBlockHeight;
-  const Index image = block / (kAcross * kDown);
+  const int left = block % blocks_across * P::kBlockWidth, top = block / blocks_across % blocks_down * P::kBlockHeight;
+  const Index image = block / (blocks_across * blocks_down);
   auto real_column = [](int column) { return P::kFilters % kBlockFilters == 0 || column < P::kFilters ? column : 0; };
 
   Piece filters[P::kFilterGroups][2 * kSteps][P::kFilterTiles];
@@ -75,7 +75,7 @@ INLINE void conv_expanded(const P& p) {
         UNROLL for (int i = 0; i < 2 * kSteps * P::kFilterTiles; ++i) {
           const int step = i / P::kFilterTiles, m = i % P::kFilterTiles;
           const Piece& b = batch.pieces[n][step / 2];
-          mma(products[m], filters[group][step][m], b.words[step % 2 * 2], b.words[step % 2 * 2 + 1]);
+          mma<ElementOf<X>>(products[m], filters[group][step][m], b.words[step % 2 * 2], b.words[step % 2 * 2 + 1]);
         }
         UNROLL for (int odd = 0; odd < 2; ++odd) {
           float sums[kHeld];
@@ -96,7 +96,7 @@ INLINE void conv_expanded(const P& p) {
     if (top + h >= H::kOut || left + w >= W::kOut) continue;
     const char* origin = shared + (h * H::kStride * kWide + w * W::kStride) * kPitch + own_filter * 2;
     tile.run(image, top + h, left + w, [&](int down, int across) {
-      return *reinterpret_cast<const Vec<half, P::kVector>*>(origin + (down * kWide + across) * kPitch);
+      return *reinterpret_cast<const Vec<ElementOf<X>, P::kVector>*>(origin + (down * kWide + across) * kPitch);
     });
   }
 }

@@ -11,7 +11,7 @@
 
 namespace burnish::kernel {
 
-/// One input's part of the sum. A block covers `Pieces` pieces of 8 channels at each tap. In a step a warp takes four
+/// One input's part of the sum. A block covers `Pieces` pieces of channels at each tap. In a step a warp takes four
 /// pieces, one for each `lane % 4`, and does `Steps` of them in a round. A staged pixel takes `Pitch` bytes.
 template <class Window_, int Pieces, int Steps, int Pitch, int SharedOffset>
 struct Share {
@@ -25,13 +25,13 @@ struct Place {
   static constexpr int kTilePixels = P::kTileImages * P::kTileHeight * P::kTileWidth;
   static constexpr int kBlockFilters = P::kFilterWarps * P::kFilterTiles * 16;
   using Window = typename P::Main::Window;
-  static constexpr int kTilesAcross = ceil_div(Window::W::kOut, P::kTileWidth);
 
   const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
   const int sum_warp = warp % P::kSumWarps, filter_warp = warp / P::kSumWarps % P::kFilterWarps;
   const int first_pixel = warp / (P::kSumWarps * P::kFilterWarps) * P::kPixelTiles * 8;
   const int rank = blockIdx.x % P::kCluster, filter_block = blockIdx.x / P::kCluster;
-  const int top = blockIdx.y / kTilesAcross * P::kTileHeight, left = blockIdx.y % kTilesAcross * P::kTileWidth;
+  const int tiles_across = ceil_div(Window::W::kOut, P::kTileWidth);
+  const int top = blockIdx.y / tiles_across * P::kTileHeight, left = blockIdx.y % tiles_across * P::kTileWidth;
   const int first_image = blockIdx.z * P::kTileImages;
 
   /// The coordinates of the tile's i-th pixel within the tile, with its image as `row`.
@@ -86,7 +86,7 @@ struct StagedInput {
   }
 
   INLINE StagedInput(const P& p, const Place<P>& place) {
-    channel = (place.rank * S::kPieces + own_piece) * 8;
+    channel = (place.rank * S::kPieces + own_piece) * kPiece<X>;
     to = S::kSharedOffset + own_pixel * S::kPitch + own_piece * 16;
     unsigned mix = to;
     UNROLL for (int pass = 0; pass < kPasses; ++pass) {
@@ -112,11 +112,11 @@ struct StagedInput {
   INLINE void load(const X& x, int) const {
     UNROLL for (int pass = 0; pass < kPasses; ++pass) {
       if ((pass + 1) * kPassPixels > kPixels && pass * kPassPixels + own_pixel >= kPixels) break;
-      const half* pixel = x.at(max(from[pass], Index(0)));
+      const auto* pixel = x.at(max(from[pass], Index(0)));
       UNROLL for (int i = 0; i < S::kPieces; i += kLanes) {
         if (i + kLanes > S::kPieces && i + own_piece >= S::kPieces) break;
-        copy_piece(shared + to + pass * kPassPixels * S::kPitch + i * 16, pixel + i * 8,
-                   from[pass] < 0 ? 0 : real_bytes<X::kColumns>(channel + i * 8));
+        copy_piece(shared + to + pass * kPassPixels * S::kPitch + i * 16, pixel + i * kPiece<X>,
+                   from[pass] < 0 ? 0 : real_bytes<X>(channel + i * kPiece<X>));
       }
     }
   }
@@ -138,7 +138,7 @@ struct DirectInput {
     unsigned mix = 0;
     UNROLL for (int n = 0; n < P::kPixelTiles; ++n) {
       const Index row = S::Window::origin(max(place.row(p, place.supplied_pixel(n)), Index(0))).row;
-      mix ^= from[n] = X::offset(row, (place.rank * S::kPieces + first_piece) * 8);
+      mix ^= from[n] = X::offset(row, (place.rank * S::kPieces + first_piece) * kPiece<X>);
     }
     pin(mix);
   }
@@ -148,7 +148,7 @@ struct DirectInput {
       const int ahead = (round * S::kSteps + step) * Place<P>::kStepPieces;
       UNROLL for (int n = 0; n < P::kPixelTiles; ++n) {
         const bool real = kExact || first_piece + ahead < S::kPieces;
-        pieces[step][n] = real ? *reinterpret_cast<const Piece*>(x.at(from[n]) + ahead * 8) : Piece{};
+        pieces[step][n] = real ? *reinterpret_cast<const Piece*>(x.at(from[n]) + ahead * kPiece<X>) : Piece{};
       }
     }
   }
@@ -160,18 +160,18 @@ struct DirectInput {
 template <class P>
 constexpr int kSets = P::kFilterTiles * P::kPixelTiles <= 2 ? 2 : 1;
 template <class P>
-using Products = float[kSets<P>][P::kPixelTiles][P::kFilterTiles][4];
+using Products = SumOf<decltype(P::w)>[kSets<P>][P::kPixelTiles][P::kFilterTiles][4];
 
 /// One input and its weights.
 template <class P, class S, class X>
 struct Factor {
   const X& x;
-  const half* weights;
+  const void* weights;
   int first;
   Piece filters[2 * S::kSteps][P::kFilterTiles];
   If<P::kDirect, DirectInput<P, S, X>, StagedInput<P, S, X>> input;
 
-  INLINE Factor(const P& p, const Place<P>& place, const X& x, const half* weights)
+  INLINE Factor(const P& p, const Place<P>& place, const X& x, const void* weights)
       : x(x), weights(weights), first(start(place)), input(p, place) {}
 
   /// Starts the first round's weights on their way, and gives the index of the warp's first multiplication.
@@ -190,11 +190,12 @@ struct Factor {
   INLINE void multiply(Products<P>& products) const {
     UNROLL for (int step = 0; step < S::kSteps; ++step) {
       Piece b[P::kPixelTiles];
-      UNROLL for (int n = 0; n < P::kPixelTiles; ++n) b[n] = input.piece(step, n);
+      UNROLL for (int n = 0; n < P::kPixelTiles; ++n) b[n] = as_factor<ElementOf<X>>(input.piece(step, n));
       UNROLL for (int h = 0; h < 2; ++h) {
         UNROLL for (int i = 0; i < P::kPixelTiles * P::kFilterTiles; ++i) {
           const int n = i / P::kFilterTiles, m = i % P::kFilterTiles;
-          mma(products[h % kSets<P>][n][m], filters[2 * step + h][m], b[n].words[2 * h], b[n].words[2 * h + 1]);
+          mma<ElementOf<decltype(P::w)>, ElementOf<X>>(products[h % kSets<P>][n][m], filters[2 * step + h][m],
+                                                       b[n].words[2 * h], b[n].words[2 * h + 1]);
         }
       }
     }
@@ -266,7 +267,7 @@ struct Outputs {
   }
 
   INLINE void finish(const P& p, const Place<P>& place,
-                     const float (&products)[P::kPixelTiles][P::kFilterTiles][4]) const {
+                     const SumOf<decltype(P::w)> (&products)[P::kPixelTiles][P::kFilterTiles][4]) const {
     UNROLL for (int i = 0; i < 2 * P::kPixelTiles; ++i) {
       float sums[kHeld];
       filter_sums(sums, products[i / 2], i % 2);

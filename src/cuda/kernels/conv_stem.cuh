@@ -1,7 +1,7 @@
 // A network's first convolution, with its max pool if it has one.
 //
-// The input has at most four channels, in any layout and type. A block converts its tile to four halves a pixel in
-// shared memory, so that one multiplication covers four taps. The weights stay in registers.
+// The input has at most four channels, in any layout and type. A block converts its tile to four 16-bit floats a pixel
+// in shared memory, so that one multiplication covers four taps. The weights stay in registers.
 #pragma once
 
 #include "ir/scalar.h"
@@ -10,15 +10,28 @@
 
 namespace burnish::kernel {
 
-INLINE unsigned max_of_halves(unsigned a, unsigned b) {
-#if BURNISH_FEATURES >= 80
-  asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
-  return a;
-#else
-  return half::pack(scalar::max(half::unpack(a, 0), half::unpack(b, 0)),
-                    scalar::max(half::unpack(a, 1), half::unpack(b, 1)));
-#endif
+/// The larger of each pair of elements in two words.
+template <class T>
+INLINE unsigned packed_max(unsigned a, unsigned b) {
+  if constexpr (kByte<T>) {
+    return kSame<T, signed char> ? __vmaxs4(a, b) : __vmaxu4(a, b);
+  } else if constexpr (BURNISH_FEATURES < 80) {
+    return T::pack(scalar::max(T::unpack(a, 0), T::unpack(b, 0)), scalar::max(T::unpack(a, 1), T::unpack(b, 1)));
+  } else {
+    if constexpr (kSame<T, half>)
+      asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    else
+      asm("max.NaN.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    return a;
+  }
 }
+
+/// A word of elements that `packed_max` never prefers.
+template <class T>
+constexpr unsigned kLowest = kSame<T, half>          ? 0xfc00fc00u
+                             : kSame<T, bfloat16>    ? 0xff80ff80u
+                             : kSame<T, signed char> ? 0x80808080u
+                                                     : 0;
 
 template <class P>
 struct Stem {
@@ -27,26 +40,27 @@ struct Stem {
   /// Without a pool, P::Pool is a window of one.
   using PoolH = typename P::Pool::H;
   using PoolW = typename P::Pool::W;
-  using Pixel = Vec<half, 4>;
+  using Factor = ElementOf<decltype(P::w)>;
+  using Y = ElementOf<decltype(P::y)>;
+  using Pixel = Vec<Factor, 4>;
   static constexpr int kSumsHigh = PoolH::span(P::kTileHeight), kSumsWide = PoolW::span(P::kTileWidth);
   static constexpr int kSums = kSumsHigh * kSumsWide, kInputWide = W::span(kSumsWide);
   static constexpr int kInputs = H::span(kSumsHigh) * kInputWide, kSteps = ceil_div(P::Main::kTaps, 4);
   static constexpr int kBlockFilters = P::kFilterWarps * P::kFilterTiles * 16, kHeld = 2 * P::kFilterTiles;
-  static constexpr int kSumsOffset = ceil_div(kInputs, 2) * 16, kSumPitch = kBlockFilters * 2 + 16;
+  static constexpr int kSumsOffset = ceil_div(kInputs, 2) * 16, kSumPitch = kBlockFilters * sizeof(Y) + 16;
   static constexpr int kFilterBlocks = ceil_div(P::kFilters, kBlockFilters);
-  static constexpr int kTilesAcross = ceil_div(PoolW::kOut, P::kTileWidth),
-                       kTilesDown = ceil_div(PoolH::kOut, P::kTileHeight);
+
   static_assert(kSumsOffset + (P::kPools ? kSums * kSumPitch : 0) <= P::kSharedBytes);
 
   const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
   const int filter_block = blockIdx.x % kFilterBlocks;
   const unsigned tile = blockIdx.x / kFilterBlocks;
-  const int left = tile % kTilesAcross * P::kTileWidth, top = tile / kTilesAcross % kTilesDown * P::kTileHeight;
-  const Index image = tile / (kTilesAcross * kTilesDown);
+  const int tiles_across = ceil_div(PoolW::kOut, P::kTileWidth), tiles_down = ceil_div(PoolH::kOut, P::kTileHeight);
+  const int left = tile % tiles_across * P::kTileWidth, top = tile / tiles_across % tiles_down * P::kTileHeight;
+  const Index image = tile / (tiles_across * tiles_down);
 
   INLINE void load(const P& p) const {
-    constexpr int kPasses = ceil_div(kInputs, P::kThreads), kBatch = least(kPasses, 8),
-                  kChannels = decltype(p.x)::kColumns;
+    constexpr int kPasses = ceil_div(kInputs, P::kThreads), kBatch = least(kPasses, 8), kChannels = P::kChannels;
     _Pragma("unroll 1") for (int first = threadIdx.x; first < kInputs; first += kBatch * P::kThreads) {
       float values[kBatch][4] = {};
       UNROLL for (int pass = 0; pass < kBatch; ++pass) {
@@ -71,29 +85,28 @@ struct Stem {
     if constexpr (!P::kExtrasByFilter) extras = fetch_extras<kHeld>(p, row, column);
     auto result = p.compute(sums, extras);
     if constexpr (P::kPools) {
-      constexpr unsigned kMinusInfinities = 0xfc00fc00u;
-      UNROLL for (unsigned& word : result.words) word = real ? word : kMinusInfinities;
+      UNROLL for (auto& word : result.words) word = real ? word : kLowest<Y>;
       if (i < kSums)
-        *reinterpret_cast<decltype(result)*>(shared + kSumsOffset + i * kSumPitch + column % kBlockFilters * 2) =
-            result;
+        *reinterpret_cast<decltype(result)*>(shared + kSumsOffset + i * kSumPitch +
+                                             column % kBlockFilters * sizeof(Y)) = result;
     } else if (real) {
       p.y.store(row, column, result);
     }
   }
 
   INLINE void pool(const P& p) const {
-    constexpr int kPieces = kBlockFilters / 8;
+    constexpr int V = kPiece<decltype(P::y)>, kPieces = kBlockFilters / V;
     for (unsigned item = threadIdx.x; item < P::kTileHeight * P::kTileWidth * kPieces; item += P::kThreads) {
       const int piece = item % kPieces, w = item / kPieces % P::kTileWidth, h = item / kPieces / P::kTileWidth;
-      const int column = filter_block * kBlockFilters + piece * 8;
+      const int column = filter_block * kBlockFilters + piece * V;
       if (top + h >= PoolH::kOut || left + w >= PoolW::kOut || column >= P::kFilters) continue;
       const char* origin =
           shared + kSumsOffset + (h * PoolH::kStride * kSumsWide + w * PoolW::kStride) * kSumPitch + piece * 16;
-      Piece largest = *reinterpret_cast<const Piece*>(origin);
+      auto largest = *reinterpret_cast<const Vec<Y, V>*>(origin);
       UNROLL for (int tap = 1; tap < P::Pool::kTaps; ++tap) {
         const int step = tap / PoolW::kSize * PoolH::kDilation * kSumsWide + tap % PoolW::kSize * PoolW::kDilation;
         const Piece next = *reinterpret_cast<const Piece*>(origin + step * kSumPitch);
-        UNROLL for (int i = 0; i < 4; ++i) largest.words[i] = max_of_halves(largest.words[i], next.words[i]);
+        UNROLL for (int i = 0; i < 4; ++i) largest.words[i] = packed_max<Y>(largest.words[i], next.words[i]);
       }
       p.y.store((image * PoolH::kOut + top + h) * PoolW::kOut + left + w, column, largest);
     }
@@ -127,7 +140,8 @@ struct Stem {
       UNROLL for (int i = 0; i < kSteps * P::kPixelTiles; ++i) {
         const int step = i / P::kPixelTiles, n = i % P::kPixelTiles;
         const Pixel b = *reinterpret_cast<const Pixel*>(origins[n] + tap_at[step]);
-        UNROLL for (int m = 0; m < P::kFilterTiles; ++m) mma(products[n][m], filters[step][m], b.words[0], b.words[1]);
+        UNROLL for (int m = 0; m < P::kFilterTiles; ++m)
+            mma<Factor>(products[n][m], filters[step][m], b.words[0], b.words[1]);
       }
       UNROLL for (int i = 0; i < 2 * P::kPixelTiles; ++i) {
         float sums[kHeld];

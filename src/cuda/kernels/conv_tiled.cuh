@@ -1,4 +1,4 @@
-// An implicit GEMM on mma.sync, for any chip and any window: pixels on M, filters on N, and the taps' pieces of 8
+// An implicit GEMM on mma.sync, for any chip and any window: pixels on M, filters on N, and the taps' pieces of
 // channels, one after another, on K. Tiles pass through a ring of stages in shared memory.
 #pragma once
 
@@ -25,7 +25,7 @@ struct Tiles {
 template <class P, class Window, class X, class W>
 struct TileLoader {
   using T = Tiles<P>;
-  static constexpr int kChannels = X::kColumns / P::kGroups, kTapPieces = ceil_div(kChannels, 8);
+  static constexpr int kChannels = X::kColumns / P::kGroups, kTapPieces = ceil_div(kChannels, kPiece<X>);
   static constexpr int kPieces = Window::kTaps * kTapPieces, kStages = ceil_div(kPieces, P::kStagePieces);
   static constexpr int kPasses = ceil_div(P::kTileRows, T::kPassRows);
 
@@ -40,20 +40,21 @@ struct TileLoader {
   INLINE void load(const X& x, const W& w, char* stage, int index, int first_filter, int group) const {
     const unsigned wanted = index * P::kStagePieces + own_piece;
     const bool real = kPieces % P::kStagePieces == 0 || wanted < kPieces;
-    const unsigned piece = real ? wanted : 0, channel = piece % kTapPieces * 8;
+    const unsigned piece = real ? wanted : 0, channel = piece % kTapPieces * kPiece<X>;
     UNROLL for (int pass = 0; pass < kPasses; ++pass) {
       const int row = pass * T::kPassRows + own_row;
       if (P::kTileRows % T::kPassRows != 0 && row >= P::kTileRows) break;
       const Position at = Window::tap(origins[pass], piece / kTapPieces);
       const bool inside = real && Window::contains(at);
       copy_piece(stage + T::offset(row, own_piece), x.at(inside ? X::offset(at.row, group * kChannels + channel) : 0),
-                 inside ? real_bytes<kChannels>(channel) : 0);
+                 inside ? real_bytes<X, kChannels>(channel) : 0);
     }
     UNROLL for (int pass = 0; pass < ceil_div(P::kTileFilters, T::kPassRows); ++pass) {
       const int row = pass * T::kPassRows + own_row;
       if (P::kTileFilters % T::kPassRows != 0 && row >= P::kTileFilters) break;
       const int filter = group * P::kGroupFilters + min(first_filter + T::filter(row), P::kGroupFilters - 1);
-      copy_piece(stage + T::kInputBytes + T::offset(row, own_piece), w.at(W::offset(filter, piece * 8)), real ? 16 : 0);
+      copy_piece(stage + T::kInputBytes + T::offset(row, own_piece), w.at(W::offset(filter, piece * kPiece<W>)),
+                 real ? 16 : 0);
     }
   }
 };
@@ -85,7 +86,8 @@ INLINE void conv_tiled(const P& p) {
 
   await_inputs();
   UNROLL for (int i = 0; i < P::kStages - 1; ++i) load(i, i);
-  float sums[kRowTiles][kFilterTiles][4] = {};
+  using X = ElementOf<decltype(p.x)>;
+  SumOf<decltype(p.w)> sums[kRowTiles][kFilterTiles][4] = {};
   int stage = 0, free_stage = P::kStages - 1;
   _Pragma("unroll 1") for (int i = 0; i < P::kTileStages; ++i) {
     await_copies<P::kStages - 2>();
@@ -95,13 +97,13 @@ INLINE void conv_tiled(const P& p) {
     UNROLL for (int k = 0; k < P::kStagePieces; k += 2) {
       Piece a[kRowTiles], b[kFilterTiles / 2];
       UNROLL for (int m = 0; m < kRowTiles; ++m) a[m] =
-          load_matrices(tile + T::offset(warp_row + lane % 16, k + lane / 16) + m * 16 * T::kRowBytes);
+          as_factor<X>(load_matrices(tile + T::offset(warp_row + lane % 16, k + lane / 16) + m * 16 * T::kRowBytes));
       UNROLL for (int n = 0; n < kFilterTiles / 2; ++n) b[n] =
           load_matrices(tile + T::kInputBytes + T::offset(warp_filter + lane / 16 * 8 + lane % 8, k + lane / 8 % 2) +
                         n * 16 * T::kRowBytes);
       UNROLL for (int m = 0; m < kRowTiles; ++m) {
-        UNROLL for (int n = 0; n < kFilterTiles; ++n)
-            mma(sums[m][n], a[m], b[n / 2].words[n % 2 * 2], b[n / 2].words[n % 2 * 2 + 1]);
+        UNROLL for (int n = 0; n < kFilterTiles; ++n) mma<X, ElementOf<decltype(p.w)>>(
+            sums[m][n], a[m], b[n / 2].words[n % 2 * 2], b[n / 2].words[n % 2 * 2 + 1]);
       }
     }
     free_stage = stage;

@@ -13,10 +13,16 @@ template <class P>
 struct Multiplier {
   using L = Pipeline<P>;
   static constexpr int kTeamWarps = 8 / P::kTeams;
-  /// A warp holds 16 rows in each of its warpgroup's slabs of 64. It stages them in boxes of 64 columns.
-  static constexpr int kSlabs = P::kTileRows * P::kTeams / 128, kBoxesAcross = ceil_div(P::kTileFilters, 64);
-  static constexpr int kBoxBytes = 16 * 128, kWarpBytes = P::kStagesOutput ? kSlabs * kBoxesAcross * kBoxBytes : 0;
-  static_assert(L::kRingBytes + 8 * kWarpBytes <= L::kBarrierOffset);
+  /// A warp holds 16 rows in each of its warpgroup's slabs of 64, and stages them in boxes.
+  static constexpr int kSlabs = P::kTileRows * P::kTeams / 128,
+                       kBoxesAcross = ceil_div(P::kTileFilters, P::kBoxColumns);
+  static constexpr int kResultBytes = sizeof(ElementOf<decltype(P::y)>), kBoxPitch = P::kBoxColumns * kResultBytes;
+  static constexpr int kBoxBytes = 16 * kBoxPitch,
+                       kWarpBytes = P::kStagesOutput ? kSlabs * kBoxesAcross * kBoxBytes : 0;
+  static constexpr int kBoxesOffset = ceil_div(L::kRingBytes, 1024) * 1024;
+  static_assert(kBoxesOffset + 8 * kWarpBytes <= L::kBarrierOffset);
+  /// A lane's sums come in runs of V neighbouring columns. Staged, a run is a word, and the filters have been dealt so.
+  static constexpr int V = P::kStagesOutput ? 4 / kResultBytes : 2;
 
   /// A team waits on its own, and arrives on the other's once it has issued a tile's multiplications.
   static INLINE Barrier& turn(int team) { return L::barriers().spare[team]; }
@@ -28,8 +34,8 @@ struct Multiplier {
 
   const int lane = threadIdx.x % 32, warp = __shfl_sync(~0u, threadIdx.x / 32 - 4, 0);
   const int team = warp / kTeamWarps, first_slab = warp % kTeamWarps / 4 * kSlabs;
-  char* const boxes = shared + L::kRingBytes + warp * kWarpBytes;
-  float sums[kSlabs][P::kTileFilters / 2];
+  char* const boxes = shared + kBoxesOffset + warp * kWarpBytes;
+  typename L::Sum sums[kSlabs][P::kTileFilters / 2];
 
   INLINE int first_row(int tile, int slab) const {
     return L::first_row(tile) + (first_slab + slab) * 64 + warp % 4 * 16;
@@ -42,45 +48,58 @@ struct Multiplier {
       residual(warp).arrive_expecting(kWarpBytes);
       UNROLL for (int i = 0; i < kSlabs * kBoxesAcross; ++i) {
         const int slab = i / kBoxesAcross, across = i % kBoxesAcross;
-        p.residual_map.load(box(slab, across), residual(warp), L::first_filter(tile) + across * 64,
+        p.residual_map.load(box(slab, across), residual(warp), L::first_filter(tile) + across * P::kBoxColumns,
                             first_row(tile, slab));
       }
     }
     __syncwarp();
   }
 
-  /// Finishes 16 rows of up to 64 columns. A lane holds four pairs in each 16 columns, in the order of `load_matrices`.
-  template <int Slab, int Across>
-  INLINE void finish_box(const P& p, int tile) {
-    constexpr int kPairs = least(64, P::kTileFilters - Across * 64) / 4;
-    const int first_column = L::first_filter(tile) + Across * 64;
-    auto row = [&](int pair) { return first_row(tile, Slab) + lane / 4 + pair % 2 * 8; };
-    auto column = [&](int pair) { return first_column + pair / 2 * 8 + lane % 4 * 2; };
-    auto is_column = [&](int pair) { return P::kFilters % P::kTileFilters == 0 || column(pair) < P::kFilters; };
-    Extras<P, 2> extras[kPairs];
-    UNROLL for (int pair = 0; pair < kPairs; ++pair) extras[pair] =
-        fetch_extras<2>(p, min(row(pair), int(p.rows) - 1), is_column(pair) ? column(pair) : 0);
-    UNROLL for (int group = 0; group < kPairs / 4; ++group) {
-      char* const line = box(Slab, Across) + lane % 16 * 128 + ((group * 2 + lane / 16) ^ lane % 8) * 16;
+  /// Finishes `Groups` groups of a box from `First` on. A group is 16 rows of 8 V columns, of which a lane holds four
+  /// runs, in the order of `load_matrices`.
+  template <int Slab, int Across, int First, int Groups>
+  INLINE void finish_groups(const P& p, int tile) {
+    constexpr int kFirstColumn = Across * P::kBoxColumns + First * 8 * V;
+    auto row = [&](int run) { return first_row(tile, Slab) + lane / 4 + run % 2 * 8; };
+    auto column = [&](int run) { return L::first_filter(tile) + kFirstColumn + (run / 2 * 4 + lane % 4) * V; };
+    auto is_column = [&](int run) { return P::kFilters % P::kTileFilters == 0 || column(run) < P::kFilters; };
+    Extras<P, V> extras[4 * Groups];
+    UNROLL for (int run = 0; run < 4 * Groups; ++run) extras[run] =
+        fetch_extras<V>(p, min(row(run), int(p.rows) - 1), is_column(run) ? column(run) : 0);
+    UNROLL for (int group = 0; group < Groups; ++group) {
+      const int swizzled = ((First + group) * 2 + lane / 16) ^ lane % 8 * kBoxPitch / 128;
+      char* const line = box(Slab, Across) + lane % 16 * kBoxPitch + swizzled * 16;
       Piece piece;
       if constexpr (P::kStagesResidual) piece = load_matrices(line);
       UNROLL for (int i = 0; i < 4; ++i) {
-        const int pair = group * 4 + i;
-        if constexpr (P::kStagesResidual) P::staged(extras[pair]).words[0] = piece.words[i];
-        const float two[] = {sums[Slab][Across * 32 + pair * 2], sums[Slab][Across * 32 + pair * 2 + 1]};
-        const auto result = p.compute(two, extras[pair]);
+        const int run = group * 4 + i;
+        if constexpr (P::kStagesResidual) bit_copy(P::staged(extras[run]), piece.words[i]);
+        float values[V];
+        UNROLL for (int j = 0; j < V; ++j) {
+          const int held = kFirstColumn / 4 + run / 2 * V + j;
+          values[j] = sums[Slab][held / 2 * 4 + run % 2 * 2 + held % 2];
+        }
+        const auto result = p.compute(values, extras[run]);
         if constexpr (P::kStagesOutput)
-          piece.words[i] = result.words[0];
-        else if (row(pair) < p.rows && is_column(pair))
-          p.y.store(row(pair), column(pair), result);
+          bit_copy(piece.words[i], result);
+        else if (row(run) < p.rows && is_column(run))
+          p.y.store(row(run), column(run), result);
       }
       if constexpr (P::kStagesOutput) store_matrices(line, piece);
     }
+  }
+
+  template <int Slab, int Across>
+  INLINE void finish_box(const P& p, int tile) {
+    // The operands of at most 64 columns are in registers at once.
+    constexpr int kGroups = least(P::kBoxColumns, P::kTileFilters - Across * P::kBoxColumns) / (8 * V), kAtOnce = 8 / V;
+    finish_groups<Slab, Across, 0, least(kGroups, kAtOnce)>(p, tile);
+    if constexpr (kGroups > kAtOnce) finish_groups<Slab, Across, kAtOnce, kGroups - kAtOnce>(p, tile);
     if constexpr (P::kStagesOutput) {
       publish_shared();
       __syncwarp();
       if (lane == 0) {
-        p.y_map.store(box(Slab, Across), first_column, first_row(tile, Slab));
+        p.y_map.store(box(Slab, Across), L::first_filter(tile) + Across * P::kBoxColumns, first_row(tile, Slab));
         commit_stores();
       }
     }

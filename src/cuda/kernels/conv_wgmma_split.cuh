@@ -52,15 +52,15 @@ INLINE void conv_wgmma_split(const P& p) {
   await_inputs();
   for_each_pair([&](auto& to, int at, int across) { p.fetch_activations(to, at, across); });
 
-  float sums[kSlabs][P::kTileFilters / 2];
+  typename L::Sum sums[kSlabs][P::kTileFilters / 2];
   L::multiply(sums, first_slab, count, cursor, [] {});
 
   // A part goes to the thread of the same number in the block that owns its unit.
   auto* const parts = reinterpret_cast<Vec<float, 4>*>(shared + L::kRingBytes) + threadIdx.x;
   if constexpr (P::kCluster > 1) {
     UNROLL for (int unit = 0; unit < kSlabs * kSlabUnits; ++unit) {
-      const float* held = sums[unit / kSlabUnits] + unit % kSlabUnits * 4;
-      const float part[] = {held[0], held[1], held[2], held[3]};
+      const auto* held = sums[unit / kSlabUnits] + unit % kSlabUnits * 4;
+      const float part[] = {float(held[0]), float(held[1]), float(held[2]), float(held[3])};
       send(remote_address(parts + rank * kOwnUnits * kMultipliers, unit / kOwnUnits) +
                unit % kOwnUnits * kMultipliers * 16,
            part, remote_address(&delivered, unit / kOwnUnits));

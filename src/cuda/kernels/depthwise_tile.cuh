@@ -36,16 +36,16 @@ struct DepthwiseTile {
         if (down < 0 || down % H::kDilation != 0 || down / H::kDilation >= H::kSize) continue;
         UNROLL for (int s = 0; s < W::kSize; ++s) {
           UNROLL for (int j = 0; j < P::kTileWidth * V; ++j) {
-            sums[i][j / V][j % V] +=
-                line[j / V * W::kStride + s * W::kDilation][j % V] * weights[down / H::kDilation * W::kSize + s][j % V];
+            sums[i][j / V][j % V] += as_float(line[j / V * W::kStride + s * W::kDilation][j % V]) *
+                                     as_float(weights[down / H::kDilation * W::kSize + s][j % V]);
           }
         }
       }
     }
     UNROLL for (int i = 0; i < P::kTileHeight * P::kTileWidth; ++i) {
       const int h = i / P::kTileWidth, w = i % P::kTileWidth;
-      if ((H::kOut % P::kTileHeight != 0 && top + h >= H::kOut) ||
-          (W::kOut % P::kTileWidth != 0 && left + w >= W::kOut))
+      if ((constant_or(H::kOut, 1) % P::kTileHeight != 0 && top + h >= H::kOut) ||
+          (constant_or(W::kOut, 1) % P::kTileWidth != 0 && left + w >= W::kOut))
         continue;
       const Index row = (image * H::kOut + top + h) * W::kOut + left + w;
       if constexpr (!P::kExtrasByFilter) extras = fetch_extras<V>(p, row, column);

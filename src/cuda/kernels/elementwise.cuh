@@ -8,10 +8,10 @@ namespace burnish::kernel {
 template <class P>
 INLINE void elementwise(const P& p) {
   constexpr int V = P::kVector;
-  constexpr Index kVectors = ceil_div(decltype(p.y)::kColumns, V);
+  const Index vectors = ceil_div(decltype(p.y)::kColumns, V);
   // With kRowRun > 1, neighbouring threads take neighbouring rows, which suits an input that is being transposed.
   const Unsigned run = thread_index() / P::kRowRun;
-  const Index row = run / kVectors * P::kRowRun + thread_index() % P::kRowRun, column = run % kVectors * V;
+  const Index row = run / vectors * P::kRowRun + thread_index() % P::kRowRun, column = run % vectors * V;
   if (row >= p.rows) return;
   Extras<P, V> extras;
   p.fetch_constants(extras, row, column);

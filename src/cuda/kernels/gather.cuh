@@ -9,9 +9,9 @@ template <class P>
 INLINE void gather(const P& p) {
   using Element = typename decltype(p.y)::Element;
   constexpr int V = P::kVector;
-  constexpr Index kVectors = ceil_div(decltype(p.y)::kColumns, V);
-  const Unsigned row = thread_index() / kVectors;
-  const Index column = thread_index() % kVectors * V;
+  const Index vectors = ceil_div(decltype(p.y)::kColumns, V);
+  const Unsigned row = thread_index() / vectors;
+  const Index column = thread_index() % vectors * V;
   if (row >= p.rows) return;
   await_inputs();
   long long choice = p.indices.get(row / P::kInner % P::kIndices, 0);

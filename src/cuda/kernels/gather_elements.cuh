@@ -7,7 +7,7 @@ namespace burnish::kernel {
 
 template <class P>
 INLINE void gather_elements(const P& p) {
-  constexpr Index kPicks = decltype(p.y)::kColumns;
+  constexpr auto kPicks = decltype(p.y)::kColumns;
   const Unsigned index = thread_index();
   if (index >= p.elements) return;
   // Neighbouring threads take neighbours in memory, which for any axis but the last are in different rows.

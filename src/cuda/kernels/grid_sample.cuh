@@ -9,10 +9,10 @@ namespace burnish::kernel {
 template <class P>
 INLINE void grid_sample(const P& p) {
   using T = typename P::Real;
-  constexpr int kAxes = decltype(p.grid)::kColumns;
+  constexpr int kAxes = P::kAxes;
   const Channels at = own_channels<P>();
   if (at.row >= p.rows) return;
-  const int extents[] = {P::kDepth, P::kHeight, P::kWidth};
+  const int extents[] = {int(P::kDepth), int(P::kHeight), int(P::kWidth)};
   const int* sizes = extents + 3 - kAxes;
   await_inputs();
   sampling::Taps<T, P::kTaps> taps[kAxes];

@@ -114,9 +114,11 @@ INLINE void store_matrices(char* row, const Piece& piece) {
                : "memory");
 }
 
-/// Describes to wgmma a tile of 128-byte swizzled rows. Adding n moves its start by 16 n bytes.
+/// Describes to wgmma a tile of swizzled rows of 32, 64 or 128 bytes. Adding n moves its start by 16 n bytes.
+template <int RowBytes = 128>
 INLINE unsigned long long describe_tile(const char* tile) {
-  constexpr unsigned long long kLeadingOffset = 1ull << 16, kEightRows = (1024ull >> 4) << 32, kSwizzle = 1ull << 62;
+  constexpr unsigned long long kLeadingOffset = 1ull << 16, kEightRows = (8ull * RowBytes >> 4) << 32;
+  constexpr unsigned long long kSwizzle = (RowBytes == 128 ? 1ull : RowBytes == 64 ? 2ull : 3ull) << 62;
   return (shared_address(tile) & 0x3ffff) >> 4 | kLeadingOffset | kEightRows | kSwizzle;
 }
 
@@ -132,6 +134,8 @@ template <class Sums>
 INLINE void fence_registers(Sums& sums) {
   if constexpr (kSame<Sums, float>) {
     asm volatile("" : "+f"(sums)::"memory");
+  } else if constexpr (kSame<Sums, int>) {
+    asm volatile("" : "+r"(sums)::"memory");
   } else {
     UNROLL for (auto& part : sums) fence_registers(part);
   }

@@ -1,34 +1,33 @@
-// Access to a tensor of any strides as rows and columns. The generated source defines Index.
+// Access to a tensor of any strides as rows and columns.
 #pragma once
 
-#include "vec.cuh"
+#include "sizes.cuh"
 
 namespace burnish::kernel {
 
-using Unsigned = If<sizeof(Index) == 4, unsigned, unsigned long long>;
-
 /// Where a row starts. The arguments are the stride and size of each row axis, innermost first, and the outermost has
 /// no size.
-template <Index Stride, Index... Rest>
+template <long long Stride, long long... Rest>
 struct Rows {
-  static INLINE Index offset(Index row) { return row * Stride; }
+  static INLINE Index offset(Index row) { return row * size<Stride>(); }
 };
-template <Index Stride, Index Size, Index... Rest>
+template <long long Stride, long long Size, long long... Rest>
 struct Rows<Stride, Size, Rest...> {
   static INLINE Index offset(Index row) {
-    return Index(Unsigned(row) % Size) * Stride + Rows<Rest...>::offset(Unsigned(row) / Size);
+    return Index(Unsigned(row) % size<Size>()) * size<Stride>() + Rows<Rest...>::offset(Unsigned(row) / size<Size>());
   }
 };
 
 /// An aligned access of up to Width elements is safe even where it passes the last column. Loads are ordinary ones: a
 /// non-coherent load could be moved above `await_inputs`.
-template <class T, Index Columns, Index ColumnStride, int Width, class RowMap>
+template <class T, long long Columns, long long ColumnStride, int Width, class RowMap>
 struct Matrix {
   using Element = T;
-  static constexpr Index kColumns = Columns;
+  static constexpr auto kColumns = size<Columns>();
+  static constexpr auto kColumnStride = size<ColumnStride>();
   T* data;
 
-  static INLINE Index offset(Index row, Index column) { return RowMap::offset(row) + column * ColumnStride; }
+  static INLINE Index offset(Index row, Index column) { return RowMap::offset(row) + column * kColumnStride; }
   INLINE T* at(Index offset) const {
     __builtin_assume(__isGlobal(data));
     return data + offset;
@@ -43,7 +42,7 @@ struct Matrix {
     constexpr int kPiece = least(V, Width);
     UNROLL for (int i = 0; i < V; i += kPiece) {
       if (!has<V>(column, i)) break;
-      const auto piece = *reinterpret_cast<const Vec<T, kPiece>*>(from + i * ColumnStride);
+      const auto piece = *reinterpret_cast<const Vec<T, kPiece>*>(from + i * kColumnStride);
       UNROLL for (int j = 0; j < kPiece; ++j) result.put(i + j, piece.stored(j));
     }
     return result;
@@ -59,7 +58,7 @@ struct Matrix {
         if (!has<V>(column, i)) break;
         Vec<T, Width> piece{};
         UNROLL for (int j = 0; j < Width; ++j) piece.put(j, value.stored(i + j));
-        *reinterpret_cast<Vec<T, Width>*>(to + i * ColumnStride) = piece;
+        *reinterpret_cast<Vec<T, Width>*>(to + i * kColumnStride) = piece;
       }
     }
   }
@@ -69,7 +68,7 @@ struct Matrix {
 
   template <int V>
   static INLINE bool has(Index column, int i) {
-    return i == 0 || Columns % V == 0 || column + i < Columns;
+    return i == 0 || constant_or(kColumns, 1) % V == 0 || column + i < kColumns;
   }
 };
 

@@ -11,9 +11,12 @@ INLINE void normalize(const P& p) {
   using Element = typename decltype(p.x)::Element;
   using T = Wide<Element>;
   constexpr int V = P::kVector;
-  constexpr Index kColumns = decltype(p.x)::kColumns, kVectors = ceil_div(kColumns, V), kItems = kVectors * P::kRun;
-  constexpr Index kEach = ceil_div(kItems, P::kTeam);
-  // What does not fit in registers is read again for each pass.
+  constexpr auto kColumns = decltype(p.x)::kColumns;
+  const Index vectors = ceil_div(kColumns, V), items = vectors * P::kRun;
+  // What does not fit in registers, or may not, is read again for each pass.
+  constexpr int kMany = 9 * V * P::kTeam;
+  constexpr auto kEach =
+      ceil_div(1ll * ceil_div(constant_or(kColumns, kMany), V) * constant_or(P::kRun, kMany), P::kTeam);
   constexpr bool kHolds = kEach <= 8;
   const Index run = thread_index() / P::kTeam;
   if (run >= p.runs) return;
@@ -23,14 +26,14 @@ INLINE void normalize(const P& p) {
   auto for_each = [&](auto use) {
     auto visit = [&](Index i, int slot) {
       const Unsigned item = i * P::kTeam + threadIdx.x % P::kTeam;
-      if (kItems % P::kTeam == 0 || item < kItems)
-        use(slot, run * P::kRun + Index(P::kRun > 1 ? item / kVectors : 0),
-            Index(P::kRun > 1 ? item % kVectors : item) * V);
+      if (items % P::kTeam == 0 || item < items)
+        use(slot, run * P::kRun + Index(constant_or(P::kRun, 2) > 1 ? item / vectors : 0),
+            Index(constant_or(P::kRun, 2) > 1 ? item % vectors : item) * V);
     };
     if constexpr (kHolds) {
       UNROLL for (int i = 0; i < kEach; ++i) visit(i, i);
     } else {
-      _Pragma("unroll 4") for (Index i = 0; i < kEach; ++i) visit(i, 0);
+      _Pragma("unroll 4") for (Index i = 0; i < ceil_div(items, P::kTeam); ++i) visit(i, 0);
     }
   };
   auto values = [&](int slot, Index row, Index column) {

@@ -8,29 +8,30 @@ namespace burnish::kernel {
 enum class PadMode { constant, reflect, edge, wrap };
 
 /// The axes, innermost first: each one's input size, output size and padding before.
-template <Index... Axes>
+template <long long... Axes>
 struct PadAxes {
   template <PadMode>
   static INLINE Index source(Unsigned, bool&) {
     return 0;
   }
 };
-template <Index In, Index Out, Index Before, Index... Rest>
+template <long long In, long long Out, long long Before, long long... Rest>
 struct PadAxes<In, Out, Before, Rest...> {
   /// The input element that output element `index` takes. Clears `inside` if it takes the constant.
   template <PadMode Mode>
   static INLINE Index source(Unsigned index, bool& inside) {
-    Index i = Index(index % Out) - Before;
+    const Index in = size<In>(), out = size<Out>();
+    Index i = Index(index % out) - size<Before>();
     if constexpr (In != Out) {
-      constexpr Index kPeriod = Mode == PadMode::reflect ? 2 * In - 2 : In;
-      if (Mode == PadMode::constant) inside &= i >= 0 && i < In;
-      if (Mode == PadMode::edge) i = min(max(i, Index(0)), In - 1);
+      const Index period = Mode == PadMode::reflect ? 2 * in - 2 : in;
+      if (Mode == PadMode::constant) inside &= i >= 0 && i < in;
+      if (Mode == PadMode::edge) i = min(max(i, Index(0)), in - 1);
       if constexpr (Mode == PadMode::wrap || Mode == PadMode::reflect) {
-        if constexpr (kPeriod > 0) i = (i % kPeriod + kPeriod) % kPeriod;
-        if (i >= In || kPeriod <= 0) i = kPeriod > 0 ? kPeriod - i : 0;
+        if (period > 0) i = (i % period + period) % period;
+        if (i >= in || period <= 0) i = period > 0 ? period - i : 0;
       }
     }
-    return i + In * PadAxes<Rest...>::template source<Mode>(index / Out, inside);
+    return i + in * PadAxes<Rest...>::template source<Mode>(index / out, inside);
   }
 };
 

@@ -12,9 +12,9 @@ struct Channels {
 /// This thread's part of `y`. With kRowRun > 1, neighbouring threads take neighbouring pixels, which suits planes.
 template <class P>
 INLINE Channels own_channels() {
-  constexpr Index kVectors = ceil_div(decltype(P::y)::kColumns, P::kVector);
+  const Index vectors = ceil_div(decltype(P::y)::kColumns, P::kVector);
   const Unsigned run = thread_index() / P::kRowRun;
-  return {Index(run / kVectors * P::kRowRun + thread_index() % P::kRowRun), Index(run % kVectors * P::kVector)};
+  return {Index(run / vectors * P::kRowRun + thread_index() % P::kRowRun), Index(run % vectors * P::kVector)};
 }
 
 template <class P, class T, int V>

@@ -9,15 +9,20 @@ namespace burnish::kernel {
 /// The taps of one output along one axis: `count` of them from `first`, of which the average divides by `divisor`.
 template <class P, class A>
 struct Taps {
-  static constexpr int kMost = P::kAdaptive ? ceil_div(A::kIn, A::kOut) + (A::kIn % A::kOut != 0) : A::kSize;
-  int first, count = kMost, divisor = 0;
+  static constexpr int longest(int in, int out) {
+    return P::kAdaptive ? ceil_div(in, out) + (in % out != 0) : A::kSize;
+  }
+  /// The most taps of any output, and a constant that is near enough to that for sizing loops.
+  const int most = longest(A::kIn, A::kOut);
+  static constexpr int kLikely = longest(constant_or(A::kIn, 9), constant_or(A::kOut, 1));
+  int first, count = most, divisor = 0;
 
   INLINE explicit Taps(int out) : first(A::origin(out)) {
     if constexpr (P::kAdaptive) {
       first = (long long)out * A::kIn / A::kOut;
       divisor = count = ceil_div((out + 1ll) * A::kIn, A::kOut) - first;
     } else {
-      for (int i = 0; i < kMost; ++i) divisor += P::kCountPadding ? at(i) < A::kIn + A::kAfter : has(i);
+      for (int i = 0; i < most; ++i) divisor += P::kCountPadding ? at(i) < A::kIn + A::kAfter : has(i);
     }
   }
   INLINE int at(int i) const { return first + i * A::kDilation; }
@@ -29,25 +34,26 @@ INLINE void pool(const P& p) {
   using Window = typename P::Main;
   using Reducer = typename P::Reducer;
   using T = typename Reducer::Type;
-  constexpr int V = P::kVector, kVectors = ceil_div(decltype(p.y)::kColumns, V);
-  const Index row = thread_index() / kVectors, column = thread_index() % kVectors * V;
+  constexpr int V = P::kVector;
+  const int vectors = ceil_div(decltype(p.y)::kColumns, V);
+  const Index row = thread_index() / vectors, column = thread_index() % vectors * V;
   if (row >= p.rows) return;
   const Position out = Window::output(row);
   const Taps<P, typename Window::D> d(out.d);
   const Taps<P, typename Window::H> h(out.h);
   const Taps<P, typename Window::W> w(out.w);
-  constexpr int kHigh = decltype(h)::kMost, kWide = decltype(w)::kMost, kTaps = decltype(d)::kMost * kHigh * kWide;
+  const int taps = d.most * h.most * w.most;
 
   T values[V];
   UNROLL for (T& value : values) value = Reducer::start();
   await_inputs();
-  constexpr int kBatch = least(kTaps, 9);
-  for (int first = 0; first < kTaps; first += kBatch) {
+  constexpr int kBatch = least(decltype(d)::kLikely * decltype(h)::kLikely * decltype(w)::kLikely, 9);
+  for (int first = 0; first < taps; first += kBatch) {
     Vec<typename decltype(p.x)::Element, V> batch[kBatch];
     bool real[kBatch];
     UNROLL for (int i = 0; i < kBatch; ++i) {
-      const int tap = first + i, a = tap / (kHigh * kWide), b = tap / kWide % kHigh, c = tap % kWide;
-      real[i] = tap < kTaps && d.has(a) && h.has(b) && w.has(c);
+      const int tap = first + i, a = tap / (h.most * w.most), b = tap / w.most % h.most, c = tap % w.most;
+      real[i] = tap < taps && d.has(a) && h.has(b) && w.has(c);
       batch[i] = p.x.template load<V>(real[i] ? Window::input(out.row, d.at(a), h.at(b), w.at(c)).row : 0, column);
     }
     UNROLL for (int i = 0; i < kBatch * V; ++i) if (real[i / V]) values[i % V] =

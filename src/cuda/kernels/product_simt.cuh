@@ -11,14 +11,13 @@ namespace burnish::kernel {
 template <class P>
 struct Simt {
   using Sum = typename P::Sum;
-  static constexpr int V = P::kVector, kDepth = P::Main::kTaps * P::kChannels;
+  static constexpr int V = P::kVector;
   static constexpr int kRowThreads = P::kTileRows / P::kThreadRows,
                        kFilterThreads = P::kTileFilters / P::kThreadFilters;
   static constexpr int kSlices = P::kThreads / (kRowThreads * kFilterThreads), kSliceDepth = P::kTileDepth / kSlices;
   static constexpr int kDepthThreads = P::kTileDepth / V, kPassRows = P::kThreads / kDepthThreads;
   static constexpr int kRowPasses = ceil_div(P::kTileRows, kPassRows),
                        kFilterPasses = ceil_div(P::kTileFilters, kPassRows);
-  static constexpr int kFilterBlocks = ceil_div(P::kSectionFilters, P::kTileFilters);
 
   struct Stage {
     alignas(16) Sum x[P::kTileDepth][P::kTileRows + (P::kThreadRows < 4 ? 1 : 4)];
@@ -52,9 +51,11 @@ INLINE void product_simt(const P& p) {
   using Sum = typename P::Sum;
   constexpr int V = S::V;
   __shared__ typename S::Shared memory;
-  const Unsigned row_blocks = ceil_div(p.rows, P::kTileRows), block = blockIdx.x / S::kFilterBlocks;
+  const unsigned whole_depth = P::Main::kTaps * P::kChannels;
+  const Unsigned filter_blocks = ceil_div(P::kSectionFilters, P::kTileFilters);
+  const Unsigned row_blocks = ceil_div(p.rows, P::kTileRows), block = blockIdx.x / filter_blocks;
   const Index section = block / row_blocks, first_row = block % row_blocks * P::kTileRows;
-  const Index first_filter = blockIdx.x % S::kFilterBlocks * P::kTileFilters;
+  const Index first_filter = blockIdx.x % filter_blocks * P::kTileFilters;
   const Index section_row = P::kBatched ? section * p.rows : 0, group = P::kBatched ? 0 : section;
 
   const int own_row = threadIdx.x / S::kDepthThreads, own_depth = threadIdx.x % S::kDepthThreads * V;
@@ -67,13 +68,13 @@ INLINE void product_simt(const P& p) {
     UNROLL for (int pass = 0; pass < S::kRowPasses; ++pass) {
       const Position at = P::Main::tap(origins[pass], depth / P::kChannels);
       next_x[pass] = {};
-      if (depth < S::kDepth && pass * S::kPassRows + own_row < P::kTileRows && P::Main::contains(at))
+      if (depth < whole_depth && pass * S::kPassRows + own_row < P::kTileRows && P::Main::contains(at))
         next_x[pass] = p.x.template load<V>(at.row, group * P::kChannels + depth % P::kChannels);
     }
     UNROLL for (int pass = 0; pass < S::kFilterPasses; ++pass) {
       const int filter = pass * S::kPassRows + own_row;
       next_w[pass] = {};
-      if (depth < S::kDepth && filter < P::kTileFilters && first_filter + filter < P::kSectionFilters)
+      if (depth < whole_depth && filter < P::kTileFilters && first_filter + filter < P::kSectionFilters)
         next_w[pass] = p.w.template load<V>(section * P::kSectionFilters + first_filter + filter, depth);
     }
   };
@@ -84,7 +85,7 @@ INLINE void product_simt(const P& p) {
   Sum sums[P::kThreadRows][P::kThreadFilters] = {};
   await_inputs();
   fetch(own_depth);
-  _Pragma("unroll 1") for (int i = 0; i < ceil_div(S::kDepth, P::kTileDepth); ++i) {
+  _Pragma("unroll 1") for (int i = 0; i < ceil_div(int(whole_depth), P::kTileDepth); ++i) {
     // Whoever still reads is reading the other stage, so one barrier a turn is enough.
     auto& stage = memory.stages[i % 2];
     UNROLL for (int j = 0; j < V; ++j) {
@@ -114,7 +115,7 @@ INLINE void product_simt(const P& p) {
       finish(p, run, section_row + first_row + row, group * P::kSectionFilters + first_filter + filter);
   };
   if constexpr (S::kSlices == 1) {
-    constexpr int kRun = P::kBatched || P::kSectionFilters % 4 == 0 ? least(P::kThreadFilters, 4) : 1;
+    constexpr int kRun = P::kBatched || constant_or(P::kSectionFilters, 1) % 4 == 0 ? least(P::kThreadFilters, 4) : 1;
     UNROLL for (int m = 0; m < P::kThreadRows; ++m) {
       UNROLL for (int n = 0; n < P::kThreadFilters; n += kRun) {
         Sum run[kRun];

@@ -11,16 +11,17 @@ INLINE void reduce(const P& p) {
   using Reducer = typename P::Reducer;
   using T = typename Reducer::Type;
   constexpr int V = P::kVector, kLanes = P::kThreads / P::kColumnThreads;
-  constexpr Index kColumns = decltype(p.y)::kColumns, kColumnBlocks = ceil_div(kColumns, V * P::kColumnThreads);
-  constexpr Index kPart = ceil_div(Index(P::kLength), P::kSplits);
-  const Index column = (blockIdx.x % kColumnBlocks * P::kColumnThreads + threadIdx.x % P::kColumnThreads) * V;
-  const Index out_row = blockIdx.x / kColumnBlocks, first = Unsigned(out_row) % P::kSplits * kPart;
+  constexpr auto kColumns = decltype(p.y)::kColumns;
+  const Index column_blocks = ceil_div(kColumns, V * P::kColumnThreads), part = ceil_div(P::kLength, P::kSplits);
+  const Index column = (blockIdx.x % column_blocks * P::kColumnThreads + threadIdx.x % P::kColumnThreads) * V;
+  const Index out_row = blockIdx.x / column_blocks, first = Unsigned(out_row) % P::kSplits * part;
   const Index first_row = Unsigned(out_row) / P::kSplits * P::kLength + first;
-  const Index count = column < kColumns ? min(kPart, P::kLength - first) : 0;
+  const Index count = column < kColumns ? min(part, P::kLength - first) : 0;
 
   T values[V];
   UNROLL for (T& value : values) value = Reducer::start();
   await_inputs();
+  constexpr Index kPart = ceil_div(constant_or(P::kLength, 4 * kLanes * P::kSplits), P::kSplits);
   constexpr int kBatch = kPart >= 8 * kLanes ? 8 : most(1, ceil_div(kPart, kLanes));
   for (Index i = threadIdx.x / P::kColumnThreads; i < count; i += kBatch * kLanes) {
     Vec<typename decltype(p.x)::Element, V> batch[kBatch];

@@ -17,9 +17,8 @@ INLINE void resize(const P& p) {
   const Channels at = own_channels<P>();
   if (at.row >= p.rows) return;
   const Position out = Window::output(at.row);
-  constexpr Index kHeights = Index(D::kOut) * D::kSize, kWidths = kHeights + Index(H::kOut) * H::kSize;
-  const Index d = Index(out.d) * D::kSize, h = kHeights + Index(out.h) * H::kSize,
-              w = kWidths + Index(out.w) * W::kSize;
+  const Index heights = Index(D::kOut) * D::kSize, widths = heights + Index(H::kOut) * H::kSize;
+  const Index d = Index(out.d) * D::kSize, h = heights + Index(out.h) * H::kSize, w = widths + Index(out.w) * W::kSize;
   const auto source = [&](int a, int b, int c) {
     return Window::input(out.row, D::kIn == 1 ? 0 : p.indices.get(0, d + a), p.indices.get(0, h + b),
                          p.indices.get(0, w + c))

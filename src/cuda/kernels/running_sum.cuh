@@ -10,7 +10,7 @@ template <class P>
 INLINE void running_sum(const P& p) {
   using Result = Wide<typename decltype(p.y)::Element>;
   using T = If<(sizeof(Result) < 4), int, Result>;
-  constexpr Index kColumns = decltype(p.x)::kColumns;
+  constexpr auto kColumns = decltype(p.x)::kColumns;
   const Index row = Index(blockIdx.x) * (P::kThreads / 32) + threadIdx.x / 32;
   const int lane = threadIdx.x % 32;
   if (row >= p.rows) return;

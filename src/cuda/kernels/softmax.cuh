@@ -9,7 +9,7 @@ namespace burnish::kernel {
 template <class P>
 INLINE void softmax(const P& p) {
   using T = Wide<typename decltype(p.x)::Element>;
-  constexpr Index kColumns = decltype(p.x)::kColumns;
+  constexpr auto kColumns = decltype(p.x)::kColumns;
   const Index row = blockIdx.x;
   auto for_each = [&](auto use) {
     _Pragma("unroll 8") for (Index i = 0; i < ceil_div(kColumns, P::kThreads); ++i) {

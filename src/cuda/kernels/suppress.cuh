@@ -9,7 +9,7 @@ namespace burnish::kernel {
 template <class P>
 INLINE void suppress(const P& p) {
   using T = Wide<typename decltype(p.boxes)::Element>;
-  constexpr Index kBoxes = decltype(p.y)::kColumns;
+  constexpr auto kBoxes = decltype(p.y)::kColumns;
   const Index list = blockIdx.x;
   auto read = [&](Index box, T(&corners)[4]) {
     UNROLL for (int i = 0; i < 4; ++i) corners[i] = p.boxes.get(list * kBoxes + box, i);

@@ -9,7 +9,8 @@ namespace burnish::kernel {
 
 template <class P>
 INLINE void top_k(const P& p) {
-  constexpr Index kColumns = decltype(p.x)::kColumns, kCount = decltype(p.y)::kColumns;
+  constexpr auto kColumns = decltype(p.x)::kColumns;
+  constexpr auto kCount = decltype(p.y)::kColumns;
   constexpr int kBatch = 16;
   const Unsigned index = thread_index();
   if (index >= p.elements) return;

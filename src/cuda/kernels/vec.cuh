@@ -23,8 +23,8 @@ struct Choose<false, A, B> {
 template <bool Condition, class A, class B>
 using If = typename Choose<Condition, A, B>::Type;
 
-template <class T>
-constexpr T ceil_div(T a, int b) {
+template <class A, class B>
+constexpr auto ceil_div(A a, B b) {
   return (a + b - 1) / b;
 }
 constexpr int least(int a, int b) { return a < b ? a : b; }
@@ -56,7 +56,15 @@ struct bfloat16 {
   unsigned short bits;
 
   static INLINE float unpack(unsigned word, int i) { return __uint_as_float(i ? word & 0xffff0000u : word << 16); }
-  static INLINE unsigned pack(float low, float high) { return round(low) | round(high) << 16; }
+  static INLINE unsigned pack(float low, float high) {
+#if BURNISH_FEATURES >= 80
+    unsigned word;
+    asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(word) : "f"(low), "f"(high));
+    return word;
+#else
+    return round(low) | round(high) << 16;
+#endif
+  }
   static INLINE unsigned round(float value) {
     const unsigned bits = __float_as_uint(value);
     return value != value ? 0x7fffu : (bits + 0x7fffu + (bits >> 16 & 1)) >> 16;
@@ -108,30 +116,60 @@ INLINE float rounded(float value) {
   return T::unpack(T::pack(value, 0), 0);
 }
 
-/// Narrow floats stay packed in words until they are used, so that nothing waits for a load early.
+template <class T>
+constexpr bool kByte = kSame<T, signed char> || kSame<T, unsigned char>;
+
+/// The same as a cast, but for a byte on a part of the multiprocessor that is several times faster.
+template <class T>
+INLINE float as_float(T value) {
+  if constexpr (!kByte<T>) return value;
+  constexpr unsigned kShift = kSame<T, signed char> ? 128 : 0;
+  return __uint_as_float((static_cast<unsigned char>(value) ^ kShift) | 0x4b000000u) - (8388608.f + kShift);
+}
+
+/// Rounds two floats to bytes, saturating, and puts them below the two at the bottom of `above`.
+template <class T>
+INLINE unsigned pack_bytes(float low, float high, unsigned above) {
+  const int a = __float2int_rn(high), b = __float2int_rn(low);
+  if constexpr (kSame<T, signed char>)
+    asm("cvt.pack.sat.s8.s32.b32 %0, %1, %2, %0;" : "+r"(above) : "r"(a), "r"(b));
+  else
+    asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %0;" : "+r"(above) : "r"(a), "r"(b));
+  return above;
+}
+
+/// Narrow floats and bytes stay packed in words until they are used, so that nothing waits for a load early.
 template <class T, int V>
 struct alignas(least(16, sizeof(T) * V)) Vec {
-  static constexpr int kBits = 8 * sizeof(T);
-  using Single = If<sizeof(T) == 1, unsigned char, unsigned short>;
-  using Word = If<kNarrow<T>, If<V == 1, Single, If<sizeof(T) == 1, unsigned short, unsigned>>, T>;
-  static constexpr int kWords = kNarrow<T> ? ceil_div(V, 2) : V;
+  static constexpr bool kPacked = kNarrow<T> || kByte<T>;
+  static constexpr int kBits = 8 * sizeof(T), kEach = kPacked ? least(V, 32 / kBits) : 1, kWords = ceil_div(V, kEach);
+  template <int Bits>
+  using Bitwise = If<Bits == 8, unsigned char, If<Bits == 16, unsigned short, unsigned>>;
+  using Word = If<kPacked, Bitwise<kEach * kBits>, T>;
   Word words[kWords];
 
   INLINE Wide<T> operator[](int i) const {
     if constexpr (kNarrow<T>)
-      return T::unpack(words[i / 2], i % 2);
+      return T::unpack(words[i / kEach] >> i % kEach / 2 * 16, i % 2);
     else
-      return words[i];
+      return stored(i);
   }
 
+  /// Floats become bytes by rounding to nearest and saturating.
   template <class U>
   static INLINE Vec of(const U (&values)[V]) {
-    Vec result;
-    UNROLL for (int i = 0; i < kWords; ++i) {
-      if constexpr (kNarrow<T>)
-        result.words[i] = T::pack(values[2 * i], V > 1 ? values[(2 * i + 1) % V] : 0);
-      else
-        result.words[i] = values[i];
+    Vec result{};
+    if constexpr (kNarrow<T> || (kByte<T> && kSame<U, float>)) {
+      UNROLL for (int i = (V - 1) / 2 * 2; i >= 0; i -= 2) {
+        const float low = values[i], high = V > 1 ? values[(i + 1) % V] : 0;
+        Word& word = result.words[i / kEach];
+        if constexpr (kNarrow<T>)
+          word |= T::pack(low, high) << i % kEach * kBits;
+        else
+          word = pack_bytes<T>(low, high, word);
+      }
+    } else {
+      UNROLL for (int i = 0; i < V; ++i) result.put(i, values[i]);
     }
     return result;
   }
@@ -139,7 +177,9 @@ struct alignas(least(16, sizeof(T) * V)) Vec {
   /// Element i as it is stored.
   INLINE T stored(int i) const {
     if constexpr (kNarrow<T>)
-      return {static_cast<Single>(words[i / 2] >> i % 2 * kBits)};
+      return {static_cast<Bitwise<kBits>>(words[i / kEach] >> i % kEach * kBits)};
+    else if constexpr (kByte<T>)
+      return static_cast<T>(words[i / kEach] >> i % kEach * kBits);
     else
       return words[i];
   }
@@ -147,11 +187,19 @@ struct alignas(least(16, sizeof(T) * V)) Vec {
   /// Sets element i of a vector that was zero there.
   INLINE void put(int i, T value) {
     if constexpr (kNarrow<T>)
-      words[i / 2] |= static_cast<unsigned>(value.bits) << i % 2 * kBits;
+      words[i / kEach] |= static_cast<unsigned>(value.bits) << i % kEach * kBits;
+    else if constexpr (kByte<T>)
+      words[i / kEach] |= static_cast<unsigned>(static_cast<unsigned char>(value)) << i % kEach * kBits;
     else
       words[i] = value;
   }
 };
+
+template <class To, class From>
+INLINE void bit_copy(To& to, const From& from) {
+  static_assert(sizeof to == sizeof from);
+  memcpy(&to, &from, sizeof to);
+}
 
 template <class T>
 INLINE T infinity() {

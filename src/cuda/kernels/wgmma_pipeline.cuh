@@ -1,5 +1,5 @@
-// An implicit GEMM on wgmma: pixels on M, filters on N, and 64 channels of one tap in each stage of a ring, which the
-// copy engine fills. It gives zeros for padding, and for channels past the last.
+// An implicit GEMM on wgmma: pixels on M, filters on N, and kRowBytes of one tap's channels in each stage of a ring,
+// which the copy engine fills. It gives zeros for padding, and for channels past the last.
 #pragma once
 
 #include "hopper.cuh"
@@ -11,9 +11,13 @@ namespace burnish::kernel {
 /// cluster take tiles that lie one above the other, and each loads half of the weights for both.
 template <class P>
 struct Pipeline {
-  static constexpr int kInputBytes = P::kTileRows * 128, kStageBytes = kInputBytes + P::kTileFilters * 128;
+  static constexpr int kInputBytes = P::kTileRows * P::kRowBytes,
+                       kStageBytes = kInputBytes + P::kTileFilters * P::kRowBytes;
+  static constexpr int kStageChannels = P::kRowBytes / sizeof(typename P::Factor),
+                       kPieceChannels = 16 / sizeof(typename P::Factor);
+  using Sum = If<kByte<typename P::Factor>, int, float>;
   static constexpr int kRingBytes = P::kStages * kStageBytes, kFilterTiles = ceil_div(P::kFilters, P::kTileFilters);
-  static_assert(kStageBytes % 1024 == 0);
+  static_assert(kStageBytes % (8 * P::kRowBytes) == 0);
 
   struct Barriers {
     /// The copy engine completes `full`, which the multiplying warps wait on. They arrive on `empty`, for the feeder.
@@ -55,7 +59,7 @@ struct Pipeline {
   /// The loads of one input, for one tile.
   template <class Window, int Channels, bool Pointwise>
   struct Source {
-    static constexpr int kTapStages = ceil_div(Channels, 64), kStages = Window::kTaps * kTapStages;
+    static constexpr int kTapStages = ceil_div(Channels, kStageChannels), kStages = Window::kTaps * kTapStages;
     int row, filter;
     Position out;
 
@@ -64,16 +68,17 @@ struct Pipeline {
     INLINE void load_input(const TensorMap& x, unsigned index, const Cursor& at) const {
       const Position step = Window::tap({}, index / kTapStages);
       if constexpr (Pointwise)
-        x.load(at.input(), at.full(), index * 64, row);
+        x.load(at.input(), at.full(), index * kStageChannels, row);
       else
-        x.load_tap(at.input(), at.full(), index % kTapStages * 64, Window::W::origin(out.w), Window::H::origin(out.h),
-                   out.row, step.w, step.h);
+        x.load_tap(at.input(), at.full(), index % kTapStages * kStageChannels, Window::W::origin(out.w),
+                   Window::H::origin(out.h), out.row, step.w, step.h);
     }
     INLINE void load_filters(const TensorMap& w, unsigned index, const Cursor& at) const {
-      const int column = index / kTapStages * ceil_div(Channels, 8) * 8 + index % kTapStages * 64;
+      const int column = index / kTapStages * ceil_div(Channels, kPieceChannels) * kPieceChannels +
+                         index % kTapStages * kStageChannels;
       const int skipped = blockIdx.x % P::kSharers * (P::kTileFilters / 2);
       if constexpr (P::kSharers == 2)
-        w.load_twice(at.filters() + skipped * 128, at.full(), column, filter + skipped);
+        w.load_twice(at.filters() + skipped * P::kRowBytes, at.full(), column, filter + skipped);
       else
         w.load(at.filters(), at.full(), column, filter);
     }
@@ -123,7 +128,7 @@ struct Pipeline {
 
   /// By a warpgroup: sums `count` stages for its slabs of 64 rows. Calls `issued` once nothing is left to issue.
   template <int Slabs, class Issued>
-  static INLINE void multiply(float (&sums)[Slabs][P::kTileFilters / 2], int first_slab, int count, Cursor& cursor,
+  static INLINE void multiply(Sum (&sums)[Slabs][P::kTileFilters / 2], int first_slab, int count, Cursor& cursor,
                               const Issued& issued) {
     auto release = [lane = threadIdx.x % 32](int stage) {
       if (P::kSharers == 1 && lane == 0) barriers().empty[stage].arrive();
@@ -132,12 +137,12 @@ struct Pipeline {
     int previous = 0;
     _Pragma("unroll 1") for (int i = 0; i < count; ++i, cursor.advance()) {
       cursor.full().wait(cursor.parity);
-      const unsigned long long a = describe_tile(cursor.input() + first_slab * 64 * 128),
-                               b = describe_tile(cursor.filters());
+      const unsigned long long a = describe_tile<P::kRowBytes>(cursor.input() + first_slab * 64 * P::kRowBytes),
+                               b = describe_tile<P::kRowBytes>(cursor.filters());
       begin_wgmma();
       UNROLL for (int k = 0; k < P::kStageSteps; ++k) {
         UNROLL for (int slab = 0; slab < Slabs; ++slab)
-            P::wgmma(sums[slab], a + slab * 512 + 2 * k, b + 2 * k, i > 0 || k > 0);
+            P::wgmma(sums[slab], a + slab * 4 * P::kRowBytes + 2 * k, b + 2 * k, i > 0 || k > 0);
       }
       commit_wgmma();
       await_wgmma<1>();

@@ -5,17 +5,20 @@
 
 namespace burnish::kernel {
 
-template <int In, int Out, int Size, int Stride, int Dilation, int Before, int After>
+template <long long In, long long Out, int Size, int Stride, int Dilation, long long Before, long long After>
 struct Axis {
-  static constexpr int kIn = In, kOut = Out, kSize = Size, kStride = Stride, kDilation = Dilation;
-  static constexpr int kBefore = Before, kAfter = After;
+  static constexpr int kSize = Size, kStride = Stride, kDilation = Dilation;
+  static constexpr auto kIn = size<In, int>();
+  static constexpr auto kOut = size<Out, int>();
+  static constexpr auto kBefore = size<Before, int>();
+  static constexpr auto kAfter = size<After, int>();
 
   /// The input span of that many neighbouring outputs.
   static constexpr int span(int outputs) { return (outputs - 1) * Stride + (Size - 1) * Dilation + 1; }
-  static INLINE int origin(int out) { return out * Stride - Before; }
-  static INLINE bool within(int i) { return unsigned(i) < unsigned(In); }
+  static INLINE int origin(int out) { return out * Stride - kBefore; }
+  static INLINE bool within(int i) { return unsigned(i) < unsigned(kIn); }
   /// `within`, for a tap of a real output.
-  static INLINE bool contains(int i) { return (Before == 0 && span(Out) <= In) || within(i); }
+  static INLINE bool contains(int i) { return (Before == 0 && span(kOut) <= kIn) || within(i); }
 };
 
 /// A pixel, perhaps in the padding, and the row that it would be.
@@ -30,15 +33,14 @@ struct Window {
   using H = Height;
   using W = Width;
   static constexpr int kTaps = D::kSize * H::kSize * W::kSize;
-  static constexpr Index kOutPixels = Index(D::kOut) * H::kOut * W::kOut;
 
   static INLINE Position input(Index image, int d, int h, int w) {
     return {((image * D::kIn + d) * H::kIn + h) * W::kIn + w, d, h, w};
   }
   /// The coordinates of an output row, with its image as `row`.
   static INLINE Position output(Unsigned row) {
-    return {Index(row / kOutPixels), int(row / W::kOut / H::kOut % D::kOut), int(row / W::kOut % H::kOut),
-            int(row % W::kOut)};
+    return {Index(row / (Index(D::kOut) * H::kOut * W::kOut)), int(row / W::kOut / H::kOut % D::kOut),
+            int(row / W::kOut % H::kOut), int(row % W::kOut)};
   }
   /// The first tap of an output row.
   static INLINE Position origin(Index row) {

@@ -22,6 +22,7 @@ struct Config {
   int resident_blocks = 0;
   double estimate = 0;
 
+  auto settings() { return std::tie(warps, query_tiles, keys, wgmma); }
   int family() const { return (warps * 4 + query_tiles) * 2 + wgmma; }
   std::string name() const { return fmt::format("w{} m{} k{}{}", warps, query_tiles, keys, wgmma ? " wgmma" : ""); }
 
@@ -32,7 +33,8 @@ struct Config {
     const int64_t tiles = ceil_div(rows_of(a.k), keys), heads = a.y.count() / rows_of(a.y) / a.y.shape.back();
     const int64_t registers = 48 + query_tiles * (keys + width) / 2;
     blocks = heads * ceil_div(rows_of(a.q), queries);
-    stages = std::min<int64_t>(tiles, std::max<int64_t>(2, ceil_div(kKeysInFlight * 128, keys * (depth + width))));
+    stages = std::max<int64_t>(2, ceil_div(kKeysInFlight * 128, keys * (depth + width)));
+    if (!a.k.varies(-2)) stages = std::min<int64_t>(tiles, stages);
     const int padding = wgmma ? 0 : 8;
     shared_bytes = 2 * (queries * (std::max(depth, width) + padding) + stages * keys * (depth + width + 2 * padding));
     resident_blocks =
@@ -59,21 +61,31 @@ struct Config {
     if (a.mask) kernel.input("mask", *a.mask);
     kernel.declare(fmt::format("static constexpr float kScale = {:a};", a.op.scale))
         .flag("kZerosEmptyRows", a.op.zeros_empty_rows);
-    kernel.constant("kQueries", rows_of(a.q)).constant("kKeys", rows_of(a.k));
+    kernel.size("kQueries", rows_of(a.q), a.q.varies(-2)).size("kKeys", rows_of(a.k), a.k.varies(-2));
+    for (const auto& [name, matrix] : {std::pair{"kQueryStride", &a.q}, {"kKeyStride", &a.k}, {"kValueStride", &a.v}}) {
+      const int64_t stride = matrix->strides[matrix->rank() - 2];
+      kernel.size(name, stride, matrix->stride_varies(stride));
+    }
     kernel.constant("kQueryTiles", query_tiles)
         .constant("kTileKeys", keys)
         .constant("kStages", stages)
         .flag("kWgmma", wgmma);
     if (wgmma)
-      kernel.declare(wgmma_source("score", keys))
-          .declare(wgmma_source("weigh", 64, WgmmaForm::registers_by_transposed));
+      kernel.declare(wgmma_source("score", keys, a.q.dtype, a.q.dtype))
+          .declare(wgmma_source("weigh", 64, a.q.dtype, a.q.dtype, WgmmaForm::registers_by_transposed));
     return kernel.finish({{blocks, 1, 1}, warps * 32, std::min(resident_blocks, 16), shared_bytes});
   }
 };
 
 }  // namespace
 
+bool fits_one_kernel(const Target& target, const AttentionProblem& problem) {
+  return !problem.q.varies(-1) && !problem.v.varies(-1) && Config{1, 1, 16, false}.derive(target.gpu, problem);
+}
+
 Candidates attention(const Target& target, const AttentionProblem& problem) {
+  if (!target.settings.empty())
+    return revived<Config>(target, problem, [&](Config& config) { return config.derive(target.gpu, problem); });
   std::vector<Config> configs;
   const auto add = [&](Config config) {
     if (config.derive(target.gpu, problem)) configs.push_back(config);

@@ -24,10 +24,11 @@ struct Config {
     return 24 + vector * (window.taps() + height * width + window.w.span(width));
   }
 
+  auto settings() { return std::tie(vector, height, width); }
   int family() const { return vector; }
   std::string name() const { return fmt::format("{}x{}x{}", height, width, vector); }
 
-  void predict(const GpuSpec& gpu, const ConvProblem& problem) {
+  bool predict(const GpuSpec& gpu, const ConvProblem& problem) {
     const Window& window = problem.main.window;
     const double loads = window.h.span(height) * window.w.span(width) + window.taps();
     const double instructions = 60 + loads * (vector + 3) + height * width * (vector * (window.taps() + 5) + 4);
@@ -37,13 +38,12 @@ struct Config {
     estimate =
         overlapped_time(gpu, std::max(alone * std::max(1.0, warps / resident), warps * (instructions + loads * vector)),
                         problem.bytes());
+    return true;
   }
 
   Launch launch(const Target& target, const ConvProblem& problem) const {
     KernelBuilder kernel(target, "conv_depthwise");
-    kernel.alias("Main", problem.main.window.text())
-        .input("x", problem.main.x)
-        .input("w", depthwise_filters(problem.main.w));
+    kernel.window("Main", problem.main.window).input("x", problem.main.x).input("w", depthwise_filters(problem.main.w));
     kernel.constant("kVector", vector).constant("kTileHeight", height).constant("kTileWidth", width);
     kernel.constant("kFilters", problem.filters()).size("images", problem.images());
     return kernel.epilogue(problem.epilogue).finish_flat(threads(problem), kThreads);
@@ -55,7 +55,11 @@ struct Config {
 Candidates conv_depthwise(const Target& target, const ConvProblem& problem) {
   const ConvInput& input = problem.main;
   const Window& window = input.window;
-  if (!problem.is_depthwise() || (input.x.dtype != DType::f32 && !is_narrow_float(input.x.dtype))) return {};
+  if (!problem.is_depthwise() ||
+      (input.x.dtype != DType::f32 && !is_narrow_float(input.x.dtype) && !ir::is_8bit(input.x.dtype)))
+    return {};
+  if (!target.settings.empty())
+    return revived<Config>(target, problem, [&](Config& config) { return config.predict(target.gpu, problem); });
   std::vector<Config> configs;
   for (int vector = kVectorBytes / size_of(input.x.dtype); vector * size_of(input.x.dtype) >= 4; vector /= 2)
     for (const int height : {1, 2, 4, 7})

@@ -32,6 +32,7 @@ struct Config {
 
   int block_filters() const { return filter_tiles * groups * 16; }
 
+  auto settings() { return std::tie(filter_tiles, groups, warps, vector, height, width, block_height, block_width); }
   int family() const { return (block_filters() * 16 + vector) * 16 + warps; }
   std::string name() const {
     return fmt::format("{}x{} m{} g{} w{} t{}x{}x{}", block_height, block_width, filter_tiles, groups, warps, height,
@@ -74,17 +75,17 @@ struct Config {
   Launch launch(const Target& target, const ExpandedProblem& problem) const {
     const ConvProblem &expand = problem.expand, &depthwise = problem.depthwise;
     const int64_t pieces = expand.main.channels() / 8;
-    Sizes columns;
+    Sizes offsets;
     for (int i = 0; i < ceil_div(pieces, 4) * 8; ++i) {
       const int piece = i / 8 * 4 + i % 4;
-      columns.push_back(piece < pieces ? piece * 8 + i / 4 % 2 * 4 : -1);
+      offsets.push_back(piece < pieces ? piece * 16 + i / 4 % 2 * 8 : -1);
     }
     KernelBuilder kernel(target, "conv_expanded");
-    kernel.alias("Main", depthwise.main.window.text())
+    kernel.window("Main", depthwise.main.window)
         .input("x", expand.main.x)
         .input("w", depthwise_filters(depthwise.main.w));
     kernel.input("expand_w", filter_fragments(expand.main.w, 8, round_up(expand.filters(), block_filters()),
-                                              filter_tiles, columns));
+                                              filter_tiles, offsets));
     kernel.constant("kFilters", expand.filters())
         .constant("kFilterTiles", filter_tiles)
         .constant("kFilterGroups", groups);
@@ -120,6 +121,8 @@ Candidates conv_expanded(const Target& target, const ExpandedProblem& problem) {
                           expand.main.x.bytes() + depthwise.epilogue.y.bytes(),
                           instruction_count(expand.epilogue.expr),
                           instruction_count(depthwise.epilogue.expr)};
+  if (!target.settings.empty())
+    return revived<Config>(target, problem, [&](Config& config) { return config.derive(target.gpu, geometry); });
   std::vector<Config> configs;
   for (const auto& [filter_tiles, groups] : {std::pair{1, 1}, {2, 1}, {1, 3}, {2, 2}, {2, 3}})
     for (const int warps : {4, 6, 8})

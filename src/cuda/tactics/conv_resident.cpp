@@ -19,7 +19,7 @@ struct Tile {
 /// What does not depend on the configuration. Pointwise problems are seen as images of one pixel.
 struct Geometry {
   std::vector<Window> windows;
-  /// Of 8 channels, for each input.
+  /// Of 16 bytes, for each input.
   Sizes pieces;
   int64_t images, filters, extra_bytes = 0;
   bool can_load_directly = true;
@@ -37,10 +37,10 @@ struct Geometry {
 
   void add(const ConvInput& input) {
     const Window& window = windows.emplace_back(input.window);
-    pieces.push_back(ceil_div(input.channels(), 8));
+    pieces.push_back(ceil_div(input.channels(), input.piece()));
     const auto is_unpadded = [](const WindowAxis& a) { return a.before == 0 && a.span(a.out) <= a.in; };
     can_load_directly &=
-        window.taps() == 1 && is_unpadded(window.h) && is_unpadded(window.w) && input.channels() % 8 == 0;
+        window.taps() == 1 && is_unpadded(window.h) && is_unpadded(window.w) && input.channels() % input.piece() == 0;
   }
 
   std::array<int64_t, 2> tile_grid(const Tile& tile) const {
@@ -68,9 +68,17 @@ struct Config {
   int pixel_tiles() const { return ceil_div(tile.pixels(), 8 * pixel_warps); }
   int parts() const { return sum_warps * cluster; }
   int steps() const { return shares[0].steps + shares[1].steps; }
+  std::array<int64_t, 3> grid(const Geometry& geometry) const {
+    const auto [tiles, image_tiles] = geometry.tile_grid(tile);
+    return {ceil_div(geometry.filters, block_filters()) * cluster, tiles, image_tiles};
+  }
   /// Registers are capped so that the next layer's block fits beside this one's.
   int register_limit() const { return warps() > 4 ? 128 : 255; }
 
+  auto settings() {
+    return std::tie(tile.images, tile.height, tile.width, filter_tiles, filter_warps, sum_warps, pixel_warps, cluster,
+                    direct, rounds);
+  }
   int family() const { return ((std::min(cluster, 4) * 2 + direct) * 8 + filter_tiles) * 2 + (warps() > 4); }
   std::string name() const {
     return fmt::format("{}x{}x{} m{} f{} s{} p{} c{}{}", tile.images, tile.height, tile.width, filter_tiles,
@@ -147,18 +155,18 @@ void Config::predict(const GpuSpec& gpu, const Geometry& geometry, int64_t block
              kCyclesPerMicrosecond;
 }
 
-/// Which columns of the filter matrix each multiplication takes, in the order that the kernel's warps load them.
-Sizes fragment_columns(const Config& config, const Share& share, int64_t taps) {
-  Sizes columns;
+/// Which bytes of the filter matrix each multiplication takes, in the order that the kernel's warps load them.
+Sizes fragment_offsets(const Config& config, const Share& share, int64_t taps) {
+  Sizes offsets;
   for (int rank = 0; rank < config.cluster; ++rank)
     for (int warp = 0; warp < config.sum_warps; ++warp)
       for (int step = 0; step < config.rounds * share.steps; ++step)
         for (int i = 0; i < 8; ++i) {
           const int piece = (step * config.sum_warps + warp) * 4 + i % 4, tap = piece / share.pieces;
-          const int64_t column = ((tap * config.cluster + rank) * share.pieces + piece % share.pieces) * 8 + i / 4 * 4;
-          columns.push_back(tap < taps ? column : -1);
+          const int64_t offset = ((tap * config.cluster + rank) * share.pieces + piece % share.pieces) * 16 + i / 4 * 8;
+          offsets.push_back(tap < taps ? offset : -1);
         }
-  return columns;
+  return offsets;
 }
 
 Launch Config::launch(const Target& target, const ConvProblem& problem) const {
@@ -168,20 +176,19 @@ Launch Config::launch(const Target& target, const ConvProblem& problem) const {
   for (size_t i = 0; i < geometry.windows.size(); ++i) {
     const ConvInput& input = i ? *problem.joined : problem.main;
     const Share& share = shares[i];
-    kernel.alias(i ? "Joined" : "Main", fmt::format("Share<{}, {}, {}, {}, {}>", geometry.windows[i].text(),
-                                                    share.pieces, share.steps, share.pitch, share.shared_offset));
+    kernel.alias(i ? "Joined" : "Main",
+                 fmt::format("Share<{}, {}, {}, {}, {}>", kernel.window_source(geometry.windows[i]), share.pieces,
+                             share.steps, share.pitch, share.shared_offset));
     kernel.input(i ? "x2" : "x", input.x);
-    kernel.input(i ? "w2" : "w", filter_fragments(input.w, 8, filter_blocks * block_filters(), filter_tiles,
-                                                  fragment_columns(*this, share, input.window.taps())));
+    kernel.input(i ? "w2" : "w", filter_fragments(input.w, input.piece(), filter_blocks * block_filters(), filter_tiles,
+                                                  fragment_offsets(*this, share, input.window.taps())));
   }
   kernel.flag("kJoined", problem.joined.has_value()).flag("kDirect", direct).constant("kRounds", rounds);
   kernel.constant("kTileImages", tile.images).constant("kTileHeight", tile.height).constant("kTileWidth", tile.width);
   kernel.constant("kFilterTiles", filter_tiles).constant("kPixelTiles", pixel_tiles()).constant("kCluster", cluster);
   kernel.constant("kFilterWarps", filter_warps).constant("kSumWarps", sum_warps).constant("kPixelWarps", pixel_warps);
   kernel.constant("kFilters", geometry.filters).constant("kPartsOffset", parts_offset).size("images", geometry.images);
-  const auto [tiles, image_tiles] = geometry.tile_grid(tile);
-  return kernel.epilogue(problem.epilogue)
-      .finish({{filter_blocks * cluster, tiles, image_tiles}, warps() * 32, 2, shared_bytes, cluster});
+  return kernel.epilogue(problem.epilogue).finish({grid(geometry), warps() * 32, 2, shared_bytes, cluster});
 }
 
 std::vector<Tile> tiles_for(const Geometry& geometry) {
@@ -230,19 +237,27 @@ void add_splits(const GpuSpec& gpu, const Geometry& geometry, Config config, int
 
 Candidates conv_resident(const Target& target, const ConvProblem& problem) {
   const auto suits = [](const ConvInput& input) { return input.w.is_constant() && input.window.is_planar(); };
-  if (!problem.suits_tensor_cores() || problem.groups != 1 || problem.pool || !suits(problem.main) ||
+  if (!problem.suits_tensor_cores(target.gpu) || problem.groups != 1 || problem.pool || !suits(problem.main) ||
       (problem.joined && !suits(*problem.joined)))
     return {};
   const GpuSpec& gpu = target.gpu;
   const Geometry geometry(problem);
+  if (!target.settings.empty())
+    return revived<Config>(target, problem, [&](Config& config) {
+      const int64_t blocks = element_count(config.grid(geometry));
+      if (blocks > UINT16_MAX || (config.direct && !geometry.can_load_directly) || !config.derive(gpu, geometry))
+        return false;
+      config.predict(gpu, geometry, blocks);
+      return true;
+    });
   std::vector<Config> configs;
   for (const Tile& tile : tiles_for(geometry))
     for (const int filter_tiles : {1, 2, 4})
       for (const int filter_warps : {1, 2, 3, 4, 6, 8})
         for (int cluster = 1; cluster <= (gpu.has_dependent_launch() ? 8 : 1); cluster *= 2) {
           const Config config{tile, filter_tiles, filter_warps, 1, 1, cluster, false};
-          const auto [tiles, image_tiles] = geometry.tile_grid(tile);
-          const int64_t blocks = tiles * image_tiles * ceil_div(geometry.filters, config.block_filters()) * cluster;
+          const auto [across, tiles, image_tiles] = config.grid(geometry);
+          const int64_t blocks = across * tiles * image_tiles;
           if (blocks <= 4 * gpu.sm_count && config.block_filters() < geometry.filters + 16 * filter_tiles)
             add_splits(gpu, geometry, config, blocks, configs);
         }

@@ -11,7 +11,7 @@ namespace {
 /// The pool, or a window of one over the convolution's output.
 Window pool_of(const ConvProblem& problem) {
   const Window& conv = problem.main.window;
-  return problem.pool.value_or(Window{{}, {conv.h.out, conv.h.out}, {conv.w.out, conv.w.out}});
+  return problem.pool.value_or(Window{{}, conv.h.over_output(), conv.w.over_output()});
 }
 
 struct Config {
@@ -23,6 +23,7 @@ struct Config {
   int block_filters() const { return filter_warps * filter_tiles * 16; }
   int pixel_tiles() const { return filter_tiles == 1 ? 4 : 2; }
 
+  auto settings() { return std::tie(height, width, filter_tiles, filter_warps, warps); }
   int family() const { return (filter_tiles * 8 + filter_warps) * 16 + warps; }
   std::string name() const {
     return fmt::format("{}x{} m{} f{} w{}", height, width, filter_tiles, filter_warps, warps);
@@ -36,7 +37,8 @@ struct Config {
     inputs = conv.h.span(high) * conv.w.span(wide);
     blocks = problem.images() * ceil_div(pool.h.out, height) * ceil_div(pool.w.out, width) *
              ceil_div(problem.filters(), block_filters());
-    shared_bytes = ceil_div(inputs, 2) * 16 + (problem.pool ? sums * (block_filters() * 2 + 16) : 0);
+    shared_bytes = ceil_div(inputs, 2) * 16 +
+                   (problem.pool ? sums * (block_filters() * size_of(problem.epilogue.y.dtype) + 16) : 0);
     const int64_t registers = 44 + steps * (4 * filter_tiles + 1) + 4 * filter_tiles * pixel_tiles();
     resident_blocks = std::min<int64_t>({65536 / (warps * 32 * round_up(registers, 8)),
                                          static_cast<int64_t>(gpu.shared_per_sm) / (shared_bytes + 1024), 32 / warps});
@@ -54,13 +56,15 @@ struct Config {
 
   Launch launch(const Target& target, const ConvProblem& problem) const {
     const int64_t taps = problem.main.window.taps();
-    Sizes columns(round_up(taps, 4), -1);
-    for (int64_t tap = 0; tap < taps; ++tap) columns[tap] = tap * 4;
+    Sizes offsets(round_up(taps, 4), -1);
+    for (int64_t tap = 0; tap < taps; ++tap) offsets[tap] = tap * 8;
     KernelBuilder kernel(target, "conv_stem");
-    kernel.alias("Main", problem.main.window.text()).alias("Pool", pool_of(problem).text()).input("x", problem.main.x);
+    kernel.window("Main", problem.main.window).window("Pool", pool_of(problem)).input("x", problem.main.x);
     kernel.input(
-        "w", filter_fragments(problem.main.w, 4, round_up(problem.filters(), block_filters()), filter_tiles, columns));
-    kernel.flag("kPools", problem.pool.has_value()).constant("kFilters", problem.filters());
+        "w", filter_fragments(problem.main.w, 4, round_up(problem.filters(), block_filters()), filter_tiles, offsets));
+    kernel.flag("kPools", problem.pool.has_value())
+        .constant("kChannels", problem.main.channels())
+        .constant("kFilters", problem.filters());
     kernel.constant("kTileHeight", height).constant("kTileWidth", width).constant("kFilterTiles", filter_tiles);
     kernel.constant("kFilterWarps", filter_warps).constant("kPixelTiles", pixel_tiles());
     return kernel.epilogue(problem.epilogue).finish({{blocks, 1, 1}, warps * 32, resident_blocks, shared_bytes});
@@ -69,14 +73,21 @@ struct Config {
 
 }  // namespace
 
-Candidates conv_stem(const Target& target, const ConvProblem& problem) {
+bool is_stem(const Target& target, const ConvProblem& problem) {
   const ConvInput& input = problem.main;
-  if (input.channels() > 4 || input.window.taps() == 1 || input.w.dtype != DType::f16 || !input.w.is_constant() ||
-      !input.window.is_planar() || problem.groups != 1 || problem.joined ||
-      (problem.pool && problem.epilogue.y.dtype != DType::f16))
-    return {};
+  const DType factor = input.w.dtype, result = problem.epilogue.y.dtype;
+  return input.channels() <= 4 && input.window.taps() > 1 && size_of(factor) == 2 && target.gpu.multiplies(factor) &&
+         input.w.is_constant() && input.window.is_planar() && problem.groups == 1 && !problem.joined &&
+         problem.has_fixed_filters() &&
+         (!problem.pool || result == factor || result == DType::u8 || result == DType::i8) &&
+         Config{1, 1, 1, 1, 4}.derive(target.gpu, problem, 0);
+}
+
+Candidates conv_stem(const Target& target, const ConvProblem& problem) {
   const Window pool = pool_of(problem);
   const int64_t bytes = problem.bytes();
+  if (!target.settings.empty())
+    return revived<Config>(target, problem, [&](Config& config) { return config.derive(target.gpu, problem, bytes); });
   std::vector<Config> configs;
   for (const int height : even_tiles(pool.h.out, 16))
     for (const int width : even_tiles(pool.w.out, 112))

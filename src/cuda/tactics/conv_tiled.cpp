@@ -12,7 +12,7 @@ namespace {
 
 struct Config {
   int rows, filters, row_warps, filter_warps;
-  /// Of 8 channels, in a stage.
+  /// Of 16 bytes, in a stage.
   int pieces = 0;
   int stages = 0;
   double estimate = 0;
@@ -29,17 +29,18 @@ struct Config {
   }
   int64_t tile_stages(const ConvProblem& problem) const {
     const auto count = [&](const ConvInput& in) {
-      return ceil_div(in.window.taps() * ceil_div(in.w.shape.back(), 8), pieces);
+      return ceil_div(in.window.taps() * ceil_div(in.w.shape.back(), in.piece()), pieces);
     };
     return count(problem.main) + (problem.joined ? count(*problem.joined) : 0);
   }
 
+  auto settings() { return std::tie(rows, filters, row_warps, filter_warps, pieces, stages); }
   int family() const { return rows * 1024 + filters; }
   std::string name() const {
-    return fmt::format("{}x{}x{} w{}x{} s{}", rows, filters, pieces * 8, row_warps, filter_warps, stages);
+    return fmt::format("{}x{}x{} w{}x{} s{}", rows, filters, pieces, row_warps, filter_warps, stages);
   }
 
-  void predict(const GpuSpec& gpu, const ConvProblem& problem) {
+  bool predict(const GpuSpec& gpu, const ConvProblem& problem) {
     const double per_sm = ceil_div(blocks(problem), gpu.sm_count),
                  together = std::min<double>(per_sm, resident_blocks(gpu));
     const double multiply = rows * filters * pieces * 8.0 / (gpu.arch >= 80 ? 1100 : 450);
@@ -48,15 +49,18 @@ struct Config {
     const double block =
         tile_stages(problem) * std::max(together * turn, 100 + 700.0 / (stages - 1)) + 1200 + rows * filters / 10.0;
     estimate = overlapped_time(gpu, per_sm / together * block, problem.bytes());
+    return true;
   }
 
   Launch launch(const Target& target, const ConvProblem& problem) const {
     KernelBuilder kernel(target, "conv_tiled");
-    kernel.alias("Main", problem.main.window.text())
+    kernel.window("Main", problem.main.window)
         .input("x", problem.main.x)
-        .input("w", filter_matrix(problem.main.w, 8));
+        .input("w", filter_matrix(problem.main.w, problem.main.piece()));
     if (const auto& joined = problem.joined)
-      kernel.alias("Main2", joined->window.text()).input("x2", joined->x).input("w2", filter_matrix(joined->w, 8));
+      kernel.window("Main2", joined->window)
+          .input("x2", joined->x)
+          .input("w2", filter_matrix(joined->w, joined->piece()));
     kernel.flag("kJoined", problem.joined.has_value()).size("rows", problem.rows());
     kernel.constant("kGroups", problem.groups).constant("kGroupFilters", problem.filters() / problem.groups);
     kernel.constant("kTileRows", rows).constant("kTileFilters", filters).constant("kRowWarps", row_warps);
@@ -74,10 +78,13 @@ constexpr Config kShapes[] = {{128, 256, 2, 4}, {256, 128, 4, 2}, {128, 128, 2, 
 }  // namespace
 
 Candidates conv_tiled(const Target& target, const ConvProblem& problem) {
-  const bool whole_pieces = problem.main.w.shape.back() % 8 == 0 && problem.filters() / problem.groups % 8 == 0;
-  if (!problem.suits_tensor_cores() || problem.pool || !has_filter_matrix(problem.main.w, 8) ||
-      (problem.groups > 1 && !whole_pieces))
+  const bool whole_pieces =
+      problem.main.w.shape.back() % problem.main.piece() == 0 && problem.filters() / problem.groups % 8 == 0;
+  if (!problem.suits_tensor_cores(target.gpu) || problem.pool ||
+      !has_filter_matrix(problem.main.w, problem.main.piece()) || (problem.groups > 1 && !whole_pieces))
     return {};
+  if (!target.settings.empty())
+    return revived<Config>(target, problem, [&](Config& config) { return config.predict(target.gpu, problem); });
   std::vector<Config> configs;
   for (Config config : kShapes)
     for (const int pieces : {4, 8}) {

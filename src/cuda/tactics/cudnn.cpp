@@ -83,7 +83,7 @@ CudnnConv cudnn_conv(const Target& target, const LibraryCall& call, const Window
   if (bias) {
     Sizes shape(y.rank(), 1);
     shape.back() = y.shape.back();
-    conv.bias = cudnn_tensor(bias->broadcast_to(shape));
+    conv.bias = cudnn_tensor(bias->broadcast_to(shape, 0));
   }
   if (residual) {
     conv.residual = cudnn_tensor(*residual);

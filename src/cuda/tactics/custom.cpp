@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/files.h"
 #include "base/message.h"
 #include "cuda/driver.h"
 #include "cuda/expr_source.h"
@@ -80,6 +81,7 @@ extern "C" __attribute__((global, launch_bounds({4}))) void {5}(const __grid_con
 )",
                               target.gpu.features, problem.op().definition().name, kernel.source, members,
                               kernel.threads, launch.entry, kernel.name, join(passed, ", ", std::identity()));
+  launch.digest = digest(fmt::format("{} {}", kernel.shared_bytes, launch.source));
   launch.threads = kernel.threads;
   launch.shared_bytes = kernel.shared_bytes;
   const int64_t elements = problem.tensors[problem.node.inputs.size()].count();
@@ -169,7 +171,8 @@ Route lower_custom(Lowering& lowering, const ir::Node& node) {
     const Operand actual =
         is_input ? lowering.operand(node.inputs[i]) : lowering.place(node.outputs[i - node.inputs.size()], false);
     const bool suits = actual.dtype == types[i] && is_plain(actual) && !(is_recorded && actual.is_callers());
-    const Operand& seen = problem.tensors.emplace_back(suits ? actual : new_operand(types[i], actual.shape));
+    const Operand& seen =
+        problem.tensors.emplace_back(suits ? actual : new_operand(types[i], actual.shape, actual.varying));
     work.bytes += seen.bytes();
     if (suits || seen.count() == 0) continue;
     if (is_input) route.push_back(copy_step(target, actual, seen));

@@ -26,7 +26,7 @@ std::optional<LibraryCall> LibraryCall::fused(const Target& target, const Operan
 
 std::optional<LibraryCall> LibraryCall::staged(const Target& target, const Operand& x, const Operand& w,
                                                const Epilogue& epilogue, DType dtype) {
-  const Operand sums = new_operand(dtype, epilogue.y.shape);
+  const Operand sums = new_operand(dtype, epilogue.y.shape, 0);
   if (sums.memory->bytes > target.workspace) return std::nullopt;
   return LibraryCall{x, w, {sums}, target.workspace - sums.memory->bytes, epilogue};
 }
@@ -44,7 +44,7 @@ std::vector<Launch> LibraryCall::launches(const Target& target, HandlePool& hand
   if (output.bias) pass(*output.bias, &LibraryAddresses::bias);
   if (output.residual) pass(*output.residual, &LibraryAddresses::residual);
   if (plan.workspace > 0)
-    pass(new_operand(DType::u8, {static_cast<int64_t>(plan.workspace)}), &LibraryAddresses::workspace);
+    pass(new_operand(DType::u8, {static_cast<int64_t>(plan.workspace)}, 0), &LibraryAddresses::workspace);
   launch.call = [&handles, roles, plan = std::move(plan)](std::span<void* const> pointers, Stream stream) {
     LibraryAddresses addresses;
     for (size_t i = 0; i < roles.size(); ++i) addresses.*roles[i] = pointers[i];

@@ -35,7 +35,7 @@ bool collect_addends(const Terms& terms, int index, Sizes& inputs) {
 /// The first row of a constant, as a constant of its own.
 Operand packed_row(const Operand& constant, DType dtype) {
   const Operand row = constant.viewed({{constant.shape.back()}, {constant.strides.back()}, constant.offset});
-  const std::string packing = fmt::format("{} row {} {}", row.memory->packing, row.text(), to_string(dtype));
+  const std::string packing = fmt::format("{} row {}", row.view_name(), to_string(dtype));
   return packed_operand(row.memory->source, packing, dtype, row.shape, [row, dtype] {
     const Tensor whole = row.memory->pack();
     Tensor packed(dtype, row.shape);

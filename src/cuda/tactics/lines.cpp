@@ -22,7 +22,8 @@ Candidates gather_elements(const Target& target, const ir::GatherElements& op, c
                            const Operand& y) {
   return {streaming_candidate(target, "", 2 * y.bytes() + inputs[1].bytes(), [=] {
     KernelBuilder kernel(target, "gather_elements");
-    kernel.constant("kInner", element_count(std::span(y.shape).subspan(op.axis + 1))).size("elements", y.count());
+    kernel.size("kInner", element_count(std::span(y.shape).subspan(op.axis + 1)), y.varies_from(op.axis + 1))
+        .size("elements", y.count());
     kernel.input("x", inputs[0].moved_last(op.axis)).input("indices", inputs[1].moved_last(op.axis));
     return kernel.output("y", y.moved_last(op.axis)).output("fault", fault_operand()).finish_flat(y.count());
   })};
@@ -53,7 +54,8 @@ Candidates suppress(const Target& target, const ir::NonMaxSuppression& op, const
     KernelBuilder kernel(target, "suppress");
     kernel.declare(fmt::format("static constexpr double kThreshold = {:a}, kOffset = {:a};", op.threshold, op.offset));
     kernel.input("boxes", inputs[0]).input("eligible", inputs[1]).output("y", y);
-    const auto threads = static_cast<int>(std::clamp<uint64_t>(std::bit_ceil<uint64_t>(boxes), 32, 512));
+    const auto threads =
+        y.varies(-1) ? 512 : static_cast<int>(std::clamp<uint64_t>(std::bit_ceil<uint64_t>(boxes), 32, 512));
     return kernel.finish({{y.count() / boxes, 1, 1}, threads});
   })};
 }

@@ -26,11 +26,11 @@ bool is_known_within(const Operand& indices, int64_t choices) {
 Candidates pad(const Target& target, const ir::Pad& op, const std::vector<Operand>& inputs, const Operand& y) {
   return {streaming_candidate(target, "", 2 * y.bytes(), [=] {
     const Sizes order = memory_order(y.strides);
+    KernelBuilder kernel(target, "pad");
     std::string axes;
     for (auto axis = order.rbegin(); axis != order.rend(); ++axis)
-      axes += fmt::format("{}{}, {}, {}", axes.empty() ? "" : ", ", inputs[0].shape[*axis], y.shape[*axis],
-                          op.before[*axis].value());
-    KernelBuilder kernel(target, "pad");
+      for (const int64_t size : {inputs[0].shape[*axis], y.shape[*axis], op.before[*axis].value()})
+        axes += (axes.empty() ? "" : ", ") + kernel.size_source(size, inputs[0].varies(*axis) || y.varies(*axis));
     kernel.alias("Axes", "PadAxes<" + axes + ">").size("rows", y.count());
     kernel.declare(fmt::format("static constexpr auto kMode = PadMode({});", static_cast<int>(op.mode)));
     kernel.input("x", as_column(inputs[0].transposed(order))).output("y", as_column(y.transposed(order)));
@@ -47,8 +47,9 @@ Candidates gather(const Target& target, const ir::Gather& op, const std::vector<
     const int64_t columns = to.shape.back(), choices = x.shape[op.axis];
     const int vector = columns_per_thread(target.gpu, to);
     KernelBuilder kernel(target, "gather");
-    kernel.constant("kChoices", choices).constant("kIndices", indices.count()).constant("kVector", vector);
-    kernel.constant("kInner", element_count(std::span(x.shape).subspan(op.axis + 1)) / columns)
+    kernel.size("kChoices", choices, x.varies(op.axis)).size("kIndices", indices.count(), indices.varying != 0);
+    kernel.constant("kVector", vector)
+        .size("kInner", element_count(std::span(x.shape).subspan(op.axis + 1)) / columns, x.varies_from(op.axis + 1))
         .size("rows", y.count() / columns);
     kernel.input("x", x).input("indices", as_column(indices)).output("y", to);
     const bool can_fault = !is_known_within(indices, choices);

@@ -4,11 +4,19 @@
 
 #include <algorithm>
 
+#include "ir/ops/product.h"
+
 namespace burnish::cuda {
 namespace {
 
-std::string text(const WindowAxis& a) {
-  return fmt::format("Axis<{}, {}, {}, {}, {}, {}, {}>", a.in, a.out, a.size, a.stride, a.dilation, a.before, a.after);
+std::string text(const WindowAxis& a, const std::function<std::string(int64_t)>& varying) {
+  const auto size = [&](int64_t value, bool varies) { return varies ? varying(value) : std::to_string(value); };
+  // Only a stride makes "same" padding depend on the size.
+  const bool pads_vary = a.varies && a.stride > 1;
+  const std::array sizes{size(a.in, a.varies), size(a.out, a.varies), size(a.before, pads_vary),
+                         size(a.after, pads_vary)};
+  return fmt::format("Axis<{}, {}, {}, {}, {}, {}, {}>", sizes[0], sizes[1], a.size, a.stride, a.dilation, sizes[2],
+                     sizes[3]);
 }
 
 std::string text(const ConvInput& input) { return input.x.text() + input.w.text() + input.window.text(); }
@@ -16,14 +24,16 @@ std::string text(const ConvInput& input) { return input.x.text() + input.w.text(
 int64_t depth_of(const ConvInput& input) { return input.window.taps() * input.w.shape.back(); }
 
 bool is_ready_for_tensor_cores(const ConvInput& input) {
-  return input.x.dtype == DType::f16 && input.w.dtype == DType::f16 && !input.x.is_callers() &&
-         MatrixLayout(input.x, false).is_vector_rows(DType::f16);
+  const DType x = input.x.dtype, w = input.w.dtype;
+  return (x == w || ir::is_8bit_product(x, w)) && !input.x.is_callers() &&
+         MatrixLayout(input.x, false).is_vector_rows(x);
 }
 
 }  // namespace
 
-std::string Window::text() const {
-  return fmt::format("Window<{}, {}, {}>", cuda::text(d), cuda::text(h), cuda::text(w));
+std::string Window::text(const std::function<std::string(int64_t)>& varying) const {
+  const std::array axes{cuda::text(d, varying), cuda::text(h, varying), cuda::text(w, varying)};
+  return fmt::format("Window<{}, {}, {}>", axes[0], axes[1], axes[2]);
 }
 
 bool Epilogue::is_by_filter() const {
@@ -52,19 +62,25 @@ int64_t ConvProblem::bytes() const {
   return total;
 }
 
+bool ConvProblem::has_fixed_filters() const {
+  const auto is_fixed = [](const ConvInput& input) { return !input.x.varies(-1) && input.w.varying == 0; };
+  return is_fixed(main) && (!joined || is_fixed(*joined));
+}
+
 bool ConvProblem::is_depthwise() const {
   const Window& window = main.window;
   return groups == main.channels() && groups == filters() && main.w.is_constant() && window.is_planar() &&
-         window.h.span(1) * window.w.span(1) <= 256 && !pool && !joined;
+         window.h.span(1) * window.w.span(1) <= 256 && !pool && !joined && has_fixed_filters();
 }
 
-bool ConvProblem::suits_tensor_cores() const {
-  return is_ready_for_tensor_cores(main) && (!joined || is_ready_for_tensor_cores(*joined));
+bool ConvProblem::suits_tensor_cores(const GpuSpec& gpu) const {
+  return gpu.multiplies(main.w.dtype) && (tf32 || main.w.dtype != DType::f32) && has_fixed_filters() &&
+         is_ready_for_tensor_cores(main) && (!joined || is_ready_for_tensor_cores(*joined));
 }
 
 std::string ConvProblem::text() const {
-  return fmt::format("conv {} + {} g{} {} {}", cuda::text(main), joined ? cuda::text(*joined) : "", groups,
-                     epilogue.text(), pool ? pool->text() : "");
+  return fmt::format("conv {} + {} g{} {} {}{}", cuda::text(main), joined ? cuda::text(*joined) : "", groups,
+                     epilogue.text(), pool ? pool->text() : "", tf32 ? " tf32" : "");
 }
 
 }  // namespace burnish::cuda

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "cuda/gpu_spec.h"
 #include "cuda/operand.h"
 #include "ir/expr.h"
 #include "ir/ops/attention.h"
@@ -16,10 +17,14 @@ namespace burnish::cuda {
 /// How a window slides along one axis.
 struct WindowAxis {
   int64_t in = 1, out = 1, size = 1, stride = 1, dilation = 1, before = 0, after = 0;
+  /// Whether `in`, `out` and the padding change with the shapes of a call.
+  bool varies = false;
 
   /// The input span of `outputs` neighbouring outputs.
   int64_t span(int64_t outputs) const { return (outputs - 1) * stride + (size - 1) * dilation + 1; }
   bool is_identity() const { return size == 1 && stride == 1 && before == 0 && in == out; }
+  /// A window of one over its output.
+  WindowAxis over_output() const { return {.in = out, .out = out, .varies = varies}; }
   bool operator==(const WindowAxis&) const = default;
 };
 
@@ -31,8 +36,8 @@ struct Window {
   int64_t out_pixels() const { return d.out * h.out * w.out; }
   bool is_planar() const { return d == WindowAxis{}; }
   bool is_pointwise() const { return d.is_identity() && h.is_identity() && w.is_identity(); }
-  /// The device type that describes it.
-  std::string text() const;
+  /// The device type that describes it, with `varying` giving the text of each size that varies.
+  std::string text(const std::function<std::string(int64_t)>& varying = [](int64_t) { return "?"; }) const;
 };
 
 /// What becomes of each sum: `expr` of the sum (input 0) and `operands` (inputs 1 on), stored in `y`.
@@ -57,6 +62,8 @@ struct ConvInput {
   Window window;
 
   int64_t channels() const { return x.shape.back(); }
+  /// The channels in 16 bytes.
+  int64_t piece() const { return vector_width(w.dtype); }
 };
 
 /// A convolution, or a product with one matrix of weights, which is a convolution with no spatial axes. The output is
@@ -69,6 +76,8 @@ struct ConvProblem {
   Epilogue epilogue;
   /// A max pool of the epilogue's results, which is then what `epilogue.y` holds.
   std::optional<Window> pool;
+  /// The f32 weights have been rounded to TF32, and the inputs may be.
+  bool tf32 = false;
 
   int64_t filters() const { return main.w.shape.front(); }
   /// Output pixels of all images, before any pool.
@@ -80,12 +89,14 @@ struct ConvProblem {
   int64_t bytes() const;
   /// Whether each channel has one constant, two-dimensional filter of its own, of moderate size.
   bool is_depthwise() const;
-  /// Whether both sides are f16, with inputs in whole vectors in our own memory.
-  bool suits_tensor_cores() const;
+  /// Whether the channels and filters are the same at every shape, as all kernels but the plain one need.
+  bool has_fixed_filters() const;
+  /// Whether they multiply its types, with inputs in whole vectors in our own memory.
+  bool suits_tensor_cores(const GpuSpec& gpu) const;
   std::string text() const;
 };
 
-/// A plain pointwise convolution in f16, whose result only a depthwise one reads.
+/// A plain pointwise convolution in a 16-bit float, whose result only a depthwise one reads.
 struct ExpandedProblem {
   ConvProblem expand, depthwise;
 };

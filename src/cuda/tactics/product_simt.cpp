@@ -37,23 +37,26 @@ struct Config {
   }
   int64_t blocks(const Sections& s) const { return s.count * ceil_div(s.rows, rows) * ceil_div(s.filters, filters); }
 
+  auto settings() { return std::tie(rows, filters, depth, thread_rows, thread_filters); }
   int family() const { return 0; }
   std::string name() const { return fmt::format("{}x{}x{} t{}x{}", rows, filters, depth, thread_rows, thread_filters); }
 
-  void predict(const GpuSpec& gpu, const Sections& s) {
+  bool predict(const GpuSpec& gpu, const Sections& s) {
     const double products = 1.0 * rows * filters * depth;
     const double turn =
         products / 110 * (1 + 1.5 / thread_rows + 1.5 / thread_filters) + (rows + filters) * depth / 10.0;
     const double per_sm = ceil_div(blocks(s), gpu.sm_count), turns = ceil_div(s.window.taps() * s.channels, depth);
     estimate = overlapped_time(gpu, (turns + 2) * std::max(per_sm * turn, 650.0 * ceil_div(per_sm, 3)),
                                s.x.bytes() + s.w.bytes() + s.epilogue.y.bytes());
+    return true;
   }
 
   Launch launch(const Target& target, const Sections& s) const {
     KernelBuilder kernel(target, "product_simt");
-    kernel.alias("Main", s.window.text()).alias("Sum", type_source(s.sum_type())).input("x", s.x).input("w", s.w);
-    kernel.flag("kBatched", s.batched).constant("kChannels", s.channels).constant("kSectionFilters", s.filters);
-    kernel.constant("kVector", s.channels % 4 == 0 ? 4 : 1).size("rows", s.rows);
+    kernel.window("Main", s.window).alias("Sum", type_source(s.sum_type())).input("x", s.x).input("w", s.w);
+    kernel.flag("kBatched", s.batched).size("kChannels", s.channels, s.x.varies(-1));
+    kernel.size("kSectionFilters", s.filters, s.epilogue.y.varies(-1));
+    kernel.constant("kVector", s.channels % 4 == 0 && !s.x.varies(-1) ? 4 : 1).size("rows", s.rows);
     kernel.constant("kTileRows", rows).constant("kTileFilters", filters).constant("kTileDepth", depth);
     kernel.constant("kThreadRows", thread_rows).constant("kThreadFilters", thread_filters);
     return kernel.epilogue(s.epilogue).finish({{blocks(s), 1, 1}, kThreads, size_of(s.sum_type()) > 4 ? 1 : 2});
@@ -66,6 +69,8 @@ constexpr Config kShapes[] = {{128, 128, 16, 8, 8}, {128, 64, 16, 8, 4}, {64, 64
 
 Candidates candidates(const Target& target, const Sections& sections) {
   constexpr int64_t kStaticSharedLimit = 48 << 10;
+  if (!target.settings.empty())
+    return revived<Config>(target, sections, [&](Config& config) { return config.predict(target.gpu, sections); });
   std::vector<Config> configs;
   for (Config config : kShapes) {
     if (config.shared_bytes(sections) > kStaticSharedLimit) continue;

@@ -27,19 +27,24 @@ struct Reduction {
   ir::ReduceKind kind;
   Operand x, y;
   int64_t length;
+  bool length_varies;
+
+  /// As many as there are, or else a likely number.
+  int64_t usual_columns() const { return y.varies(-1) ? 256 : y.shape.back(); }
 };
 
 struct ReduceConfig {
   int vector, column_threads, threads, splits;
   double estimate = 0;
 
+  auto settings() { return std::tie(vector, column_threads, threads, splits); }
   int family() const { return splits > 1; }
   std::string name() const { return fmt::format("{}x{} t{} s{}", column_threads, vector, threads, splits); }
   int64_t blocks(const Operand& y) const {
     return y.count() / y.shape.back() * splits * ceil_div(y.shape.back(), vector * column_threads);
   }
 
-  void predict(const GpuSpec& gpu, const Reduction& r) {
+  bool predict(const GpuSpec& gpu, const Reduction& r) {
     const double each = ceil_div(ceil_div(r.length, splits) * column_threads, threads);
     const double per_sm = ceil_div(blocks(r.y), gpu.sm_count);
     const double sectors =
@@ -51,13 +56,16 @@ struct ReduceConfig {
             gpu, std::max(alone * ceil_div(per_sm, 1024 / threads), per_sm * (sectors + combining * threads / 256)),
             r.x.bytes()) +
         (splits > 1 ? kLaunchMicroseconds : 0);
+    return true;
   }
 
-  Launch pass(const Target& target, const Reduction& r, int64_t divisor) const {
+  Launch pass(const Target& target, const Reduction& r, int64_t divisor, bool divisor_varies) const {
     KernelBuilder kernel(target, "reduce");
     kernel.alias("Reducer", reducer_source(r.kind, r.x.dtype)).input("x", r.x).output("y", r.y);
-    kernel.constant("kVector", vector).constant("kColumnThreads", column_threads).constant("kLength", r.length);
-    kernel.constant("kSplits", splits).constant("kDivisor", divisor);
+    kernel.constant("kVector", vector)
+        .constant("kColumnThreads", column_threads)
+        .size("kLength", r.length, r.length_varies);
+    kernel.constant("kSplits", splits).size("kDivisor", divisor, divisor_varies);
     ReduceConfig unsplit = *this;
     unsplit.splits = 1;  // y already has a row for each part
     return kernel.finish({{unsplit.blocks(r.y), 1, 1}, threads});
@@ -65,23 +73,24 @@ struct ReduceConfig {
 
   std::vector<Launch> launch(const Target& target, const Reduction& r) const {
     const int64_t divisor = r.kind == ir::ReduceKind::mean ? r.length : 1, columns = r.y.shape.back();
-    if (splits == 1) return {pass(target, r, divisor)};
-    const Operand parts =
-        new_operand(accumulator(r.kind, r.x.dtype), {r.y.count() / columns * splits, columns}, 1, true);
-    const ReduceConfig second{1, std::min<int>(8, std::bit_floor<uint64_t>(columns)), 128, 1};
-    return {pass(target, {r.kind, r.x, parts, r.length}, 1),
-            second.pass(target, {r.kind, parts, r.y, splits}, divisor)};
+    const bool varies = r.length_varies && r.kind == ir::ReduceKind::mean;
+    if (splits == 1) return {pass(target, r, divisor, varies)};
+    const Operand parts = new_operand(accumulator(r.kind, r.x.dtype), {r.y.count() / columns * splits, columns},
+                                      r.y.varies(-1) ? axis_bit(1) : 0, 1, true);
+    const ReduceConfig second{1, std::min<int>(8, std::bit_floor<uint64_t>(r.usual_columns())), 128, 1};
+    return {pass(target, {r.kind, r.x, parts, r.length, r.length_varies}, 1, false),
+            second.pass(target, {r.kind, parts, r.y, splits, false}, divisor, varies)};
   }
 };
 
 Reduction arrange(const ir::Reduce& op, const Operand& x, const Operand& y) {
   const auto is_reduced = [&](int64_t axis) { return std::ranges::find(op.axes, axis) != op.axes.end(); };
   Sizes order = memory_order(x.strides);
-  std::ranges::stable_partition(order, [&](int64_t axis) { return x.shape[axis] == 1; });
+  std::ranges::stable_partition(order, [&](int64_t axis) { return x.is_unit(axis); });
   const bool has_columns = !order.empty() && !is_reduced(order.back());
   std::stable_partition(order.begin(), order.end() - has_columns, std::not_fn(is_reduced));
-  Reduction result{op.kind, x.transposed(order), y.transposed(order), 1};
-  for (const int64_t axis : op.axes) result.length *= x.shape[axis];
+  Reduction result{op.kind, x.transposed(order), y.transposed(order), 1, false};
+  for (const int64_t axis : op.axes) result.length *= x.shape[axis], result.length_varies |= x.varies(axis);
   if (!has_columns)
     for (Operand* operand : {&result.x, &result.y}) {
       operand->shape.push_back(1);
@@ -97,6 +106,9 @@ Candidates reduce(const Target& target, const ir::Reduce& op, const Operand& x, 
   const int64_t columns = reduction.y.shape.back();
   const int widest =
       std::min<int64_t>(kVectorBytes / std::max<int64_t>(2, size_of(x.dtype)), std::bit_floor<uint64_t>(columns));
+  if (!target.settings.empty())
+    return revived<ReduceConfig>(target, reduction,
+                                 [&](ReduceConfig& config) { return config.predict(target.gpu, reduction); });
   std::vector<ReduceConfig> configs;
   for (int vector = widest; vector >= std::min(widest, 2); vector /= 2)
     for (int column_threads = 1; column_threads <= 32 && column_threads * vector < 2 * columns; column_threads *= 2)
@@ -112,13 +124,13 @@ Candidates reduce(const Target& target, const ir::Reduce& op, const Operand& x, 
 Candidates softmax(const Target& target, const ir::Softmax& op, const Operand& x, const Operand& y,
                    bool zeros_empty_rows) {
   return {streaming_candidate(target, "", x.bytes() + y.bytes(), [=] {
-    const int64_t columns = x.shape[op.axis];
+    const int64_t columns = x.shape[op.axis], usual = x.varies(op.axis) ? 512 : columns;
     KernelBuilder kernel(target, "softmax");
     kernel.flag("kLog", op.log)
         .flag("kZerosEmptyRows", zeros_empty_rows)
         .input("x", x.moved_last(op.axis))
         .output("y", y.moved_last(op.axis));
-    return kernel.finish({{x.count() / columns, 1, 1}, std::clamp<int>(std::bit_ceil<uint64_t>(columns) / 4, 32, 512)});
+    return kernel.finish({{x.count() / columns, 1, 1}, std::clamp<int>(std::bit_ceil<uint64_t>(usual) / 4, 32, 512)});
   })};
 }
 
@@ -126,20 +138,24 @@ Candidates normalize(const Target& target, const ir::Normalize& op, const std::v
                      const Operand& y) {
   const Operand& x = inputs[0];
   Epilogue epilogue{op.epilogue.empty() ? ir::Expr::input(0, x.dtype) : op.epilogue, {}, y};
-  for (const Operand& operand : std::span(inputs).subspan(1))
-    epilogue.operands.push_back(operand.broadcast_to(y.shape));
+  for (const Operand& operand : std::span(inputs).subspan(1)) epilogue.operands.push_back(operand.broadcast_like(y));
   const int64_t length = element_count(std::span(x.shape).last(op.axes)), columns = x.shape.back(),
                 runs = x.count() / length;
-  const int vector = std::min<int64_t>(kVectorBytes / size_of(x.dtype), std::bit_floor<uint64_t>(columns));
+  const int vector =
+      std::min<int64_t>(kVectorBytes / size_of(x.dtype), std::bit_floor<uint64_t>(x.varies(-1) ? 8 : columns));
+  const bool length_varies = x.varies_from(x.rank() - op.axes);
   const int64_t items = length / columns * ceil_div(columns, vector);
   Candidates candidates;
-  for (int team = 32; team <= 1024 && (team == 32 || team < 2 * items); team *= 2) {
+  for (int team = 32; team <= 1024 && (team == 32 || team < 2 * items || length_varies); team *= 2) {
     const int64_t each = ceil_div(items, team);
-    if (each > 8 && team < 1024) continue;
-    const int threads = team == 32 && runs > 4 * target.gpu.sm_count ? 128 : team;
+    if (each > 8 && team < 1024 && !length_varies) continue;
+    const int threads = team == 32 && (runs > 4 * target.gpu.sm_count || x.varying != 0) ? 128 : team;
     candidates.push_back(streaming_candidate(target, fmt::format("t{}", team), x.bytes() + y.bytes(), [=] {
       KernelBuilder kernel(target, "normalize");
-      kernel.constant("kVector", vector).constant("kTeam", team).constant("kRun", length / columns).size("runs", runs);
+      kernel.constant("kVector", vector)
+          .constant("kTeam", team)
+          .size("kRun", length / columns, length_varies && op.axes > 1)
+          .size("runs", runs);
       kernel.flag("kCentred", op.centred).declare(fmt::format("static constexpr double kEpsilon = {:a};", op.epsilon));
       return kernel.input("x", x).epilogue(epilogue).finish_flat(runs * team, threads);
     }));
@@ -154,7 +170,7 @@ Candidates pool(const Target& target, const PoolProblem& problem) {
     const int vector = columns_per_thread(target.gpu, problem.y);
     const auto kind = problem.kind == ir::PoolKind::max ? ir::ReduceKind::max : ir::ReduceKind::sum;
     KernelBuilder kernel(target, "pool");
-    kernel.alias("Main", problem.window.text()).alias("Reducer", reducer_source(kind, problem.x.dtype));
+    kernel.window("Main", problem.window).alias("Reducer", reducer_source(kind, problem.x.dtype));
     kernel.flag("kAdaptive", problem.adaptive).flag("kCountPadding", problem.count_padding).constant("kVector", vector);
     kernel.size("rows", layout.rows).input("x", problem.x).output("y", problem.y);
     return kernel.finish_flat(layout.rows * ceil_div(layout.columns, vector));

@@ -25,10 +25,12 @@ Candidates pixel_kernel(const Target& target, const std::string& name, const Ope
 }
 
 template <class T>
-Operand table(const std::vector<T>& values, DType dtype, DType stored) {
+Operand table(const std::vector<T>& values, DType dtype, DType stored, bool varies) {
   const Tensor tensor(dtype, {std::ssize(values)});
   std::ranges::copy(values, tensor.data<T>());
-  return constant_operand(tensor.to(stored));
+  Operand operand = constant_operand(tensor.to(stored));
+  operand.varying = varies ? axis_bit(0) : 0;
+  return operand;
 }
 
 }  // namespace
@@ -41,13 +43,16 @@ Candidates resize(const Target& target, const ir::Resize& op, const Operand& x, 
     int axis = x.rank() - 3;
     for (WindowAxis* along : {&window.d, &window.h, &window.w}) {
       const ir::AxisTaps taps = axis < 2 ? ir::AxisTaps{1, {0}, {1}} : op.taps(axis - 2, x.shape[axis]);
-      if (axis >= 2) *along = {x.shape[axis], y.shape[axis], taps.width};
+      if (axis >= 2)
+        *along = {
+            .in = x.shape[axis], .out = y.shape[axis], .size = taps.width, .varies = x.varies(axis) || y.varies(axis)};
       indices.insert(indices.end(), taps.indices.begin(), taps.indices.end());
       weights.insert(weights.end(), taps.weights.begin(), taps.weights.end());
       ++axis;
     }
-    kernel.alias("Main", window.text()).input("indices", table(indices, DType::i32, DType::i32));
-    if (window.taps() > 1) kernel.input("weights", table(weights, DType::f64, real_type(x)));
+    const bool varies = x.varies_from(2) || y.varies_from(2);
+    kernel.window("Main", window).input("indices", table(indices, DType::i32, DType::i32, varies));
+    if (window.taps() > 1) kernel.input("weights", table(weights, DType::f64, real_type(x), varies));
   });
 }
 
@@ -57,12 +62,13 @@ Candidates grid_sample(const Target& target, const ir::GridSample& op, const std
     const Operand& x = inputs[0];
     int axis = x.rank() - 3;
     for (const char* name : {"kDepth", "kHeight", "kWidth"}) {
-      kernel.constant(name, axis < 2 ? 1 : x.shape[axis]);
+      kernel.size(name, axis < 2 ? 1 : x.shape[axis], axis >= 2 && x.varies(axis));
       ++axis;
     }
     kernel.alias("Real", type_source(real_type(x))).input("grid", inputs[1]).constant("kTaps", op.width());
     kernel.constant("kBorder", static_cast<int>(op.border)).flag("kAlignCorners", op.align_corners);
-    kernel.constant("kPixels", element_count(std::span(y.shape).subspan(2)));
+    kernel.constant("kAxes", x.rank() - 2)
+        .size("kPixels", element_count(std::span(y.shape).subspan(2)), y.varies_from(2));
   });
 }
 
@@ -71,7 +77,7 @@ Candidates roi_align(const Target& target, const ir::RoiAlign& op, const std::ve
   return pixel_kernel(target, "roi_align", inputs[0], y, [=](KernelBuilder& kernel) {
     const Operand& x = inputs[0];
     kernel.alias("Real", type_source(real_type(x))).input("boxes", inputs[1]).input("images", inputs[2]);
-    kernel.size("batch", x.shape[0]).constant("kHeight", x.shape[2]).constant("kWidth", x.shape[3]);
+    kernel.size("batch", x.shape[0]).size("kHeight", x.shape[2], x.varies(2)).size("kWidth", x.shape[3], x.varies(3));
     kernel.constant("kRows", op.output[0]).constant("kColumns", op.output[1]).constant("kRatio", op.ratio);
     kernel.flag("kMax", op.kind == ir::PoolKind::max).flag("kHalfPixel", op.half_pixel);
     kernel.declare(fmt::format("static constexpr double kScale = {:.17e};", op.scale));

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <map>
+#include <tuple>
 #include <vector>
 
 #include "cuda/tactics/tactics.h"
@@ -29,24 +30,40 @@ inline Sizes even_tiles(int64_t size, int64_t most) {
   return tiles;
 }
 
-/// The `count` configurations with the least `estimate`. An estimate errs alike within a `family()`, so none gets more
-/// than `per_family` places. A configuration also has a `name()`, and `launch(target, problem)` gives its launch or
-/// launches.
+/// A configuration has a `name()` and an `estimate`, and `launch(target, problem)` gives its launch or launches. Its
+/// `settings()` refer to the members that all the others follow from.
+template <class Config, class Problem>
+Candidate make_candidate(const std::shared_ptr<const std::pair<Target, Problem>>& task, Config config) {
+  return {config.name(), config.estimate,
+          [task, config] { return std::vector<Launch>{config.launch(task->first, task->second)}; },
+          std::apply([](auto... values) { return Sizes{values...}; }, config.settings())};
+}
+
+/// The `count` configurations with the least estimate. An estimate errs alike within a `family()`, so none gets more
+/// than `per_family` places.
 template <class Config, class Problem>
 Candidates shortlist(const Target& target, const Problem& problem, std::vector<Config> configs, int count,
                      int per_family) {
   std::ranges::stable_sort(configs, {}, &Config::estimate);
-  const auto shared = std::make_shared<std::pair<Target, Problem>>(target, problem);
+  const auto task = std::make_shared<const std::pair<Target, Problem>>(target, problem);
   std::map<int, int> taken;
   Candidates candidates;
   for (const Config& config : configs) {
     if (candidates.size() == count * target.breadth) break;
-    if (taken[config.family()]++ >= per_family * target.breadth) continue;
-    candidates.push_back({config.name(), config.estimate, [shared, config] {
-                            return std::vector<Launch>{config.launch(shared->first, shared->second)};
-                          }});
+    if (taken[config.family()]++ < per_family * target.breadth) candidates.push_back(make_candidate(task, config));
   }
   return candidates;
+}
+
+/// The candidate that `target.settings` ask for. `complete` fills in the rest of it, and says whether it can run.
+template <class Config, class Problem, class Complete>
+Candidates revived(const Target& target, const Problem& problem, const Complete& complete) {
+  Config config{};
+  if (target.settings.size() != std::tuple_size_v<decltype(config.settings())>) return {};
+  auto next = target.settings.begin();
+  std::apply([&](auto&... values) { ((values = *next++), ...); }, config.settings());
+  if (!complete(config)) return {};
+  return {make_candidate(std::make_shared<const std::pair<Target, Problem>>(target, problem), config)};
 }
 
 /// A candidate for a kernel that only moves memory.
@@ -59,8 +76,9 @@ inline Candidate streaming_candidate(const Target& target, std::string name, int
 /// How many neighbouring columns a thread should take: a vector's worth, unless that leaves the GPU short of threads.
 inline int columns_per_thread(const GpuSpec& gpu, const Operand& y) {
   int vector = kVectorBytes / std::max<int64_t>(2, size_of(y.dtype));
-  const int64_t columns = y.shape.empty() ? 1 : y.shape.back();
-  while (vector > 1 && (vector >= 2 * columns || (vector > 2 && y.count() / vector < gpu.sm_count * 64))) vector /= 2;
+  const int64_t columns = y.shape.empty() ? 1 : y.varies(-1) ? vector : y.shape.back();
+  const auto leaves_few = [&] { return vector > 2 && y.varying == 0 && y.count() / vector < gpu.sm_count * 64; };
+  while (vector > 1 && (vector >= 2 * columns || leaves_few())) vector /= 2;
   return vector;
 }
 

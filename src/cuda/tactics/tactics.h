@@ -14,16 +14,19 @@
 
 namespace burnish::cuda {
 
-/// Small f16 problems, at the least latency: a block holds its weights in registers before its input exists.
+/// Small problems on tensor cores, at the least latency: a block holds its weights in registers before its input
+/// exists.
 Candidates conv_resident(const Target& target, const ConvProblem& problem);
-/// Large f16 problems on Hopper: a persistent implicit GEMM on the copy engine and wgmma.
+/// Large problems on Hopper: a persistent implicit GEMM on the copy engine and wgmma.
 Candidates conv_wgmma(const Target& target, const ConvProblem& problem);
 /// The same for problems with few tiles, where a cluster splits each sum.
 Candidates conv_wgmma_split(const Target& target, const ConvProblem& problem);
-/// Any f16 problem on any chip: an implicit GEMM on mma.sync.
+/// Any problem on any chip's tensor cores: an implicit GEMM on mma.sync.
 Candidates conv_tiled(const Target& target, const ConvProblem& problem);
 /// A first layer of up to four channels, read in any layout and type, with its max pool.
 Candidates conv_stem(const Target& target, const ConvProblem& problem);
+/// Whether `conv_stem` takes the problem.
+bool is_stem(const Target& target, const ConvProblem& problem);
 Candidates conv_depthwise(const Target& target, const ConvProblem& problem);
 Candidates conv_expanded(const Target& target, const ExpandedProblem& problem);
 /// Any single convolution or product, in any type and layout, without tensor cores.
@@ -51,8 +54,10 @@ Candidates softmax(const Target& target, const ir::Softmax& op, const Operand& x
                    bool zeros_empty_rows);
 Candidates normalize(const Target& target, const ir::Normalize& op, const std::vector<Operand>& inputs,
                      const Operand& y);
-/// For q, k and v in f16, in whole vectors in our own memory.
+/// For q, k and v in one 16-bit float, in whole vectors in our own memory.
 Candidates attention(const Target& target, const AttentionProblem& problem);
+/// Whether `attention` takes heads of that size.
+bool fits_one_kernel(const Target& target, const AttentionProblem& problem);
 Candidates top_k(const Target& target, const ir::TopK& op, const Operand& x, const Operand& y);
 Candidates running_sum(const Target& target, const ir::CumSum& op, const Operand& x, const Operand& y);
 Candidates suppress(const Target& target, const ir::NonMaxSuppression& op, const std::vector<Operand>& inputs,

@@ -4,23 +4,50 @@
 
 namespace burnish::cuda {
 
-std::string wgmma_source(std::string_view name, int columns, WgmmaForm form) {
+namespace {
+
+std::string_view type_name(DType dtype) {
+  switch (dtype) {
+    case DType::f32:
+      return "tf32";
+    case DType::bf16:
+      return "bf16";
+    case DType::f8e4m3:
+      return "e4m3";
+    case DType::i8:
+      return "s8";
+    case DType::u8:
+      return "u8";
+    default:
+      return "f16";
+  }
+}
+
+}  // namespace
+
+std::string wgmma_source(std::string_view name, int columns, DType a_type, DType b_type, WgmmaForm form) {
+  const bool is_integer = !is_float(b_type);
   const bool in_registers = form == WgmmaForm::registers_by_transposed;
   const int count = columns / 2;
   std::string sums, outputs;
   for (int i = 0; i < count; ++i) {
     sums += fmt::format("{}%{}", i ? "," : "", i);
-    outputs += fmt::format("{}\"+f\"(d[{}])", i ? ", " : "", i);
+    outputs += fmt::format("{}\"+{}\"(d[{}])", i ? ", " : "", is_integer ? "r" : "f", i);
   }
   const int a = count + 2;
+  const std::string types = fmt::format("k{}.{}.{}.{}", 32 / size_of(b_type), is_integer ? "s32" : "f32",
+                                        type_name(a_type), type_name(b_type));
+  // Only floats take signs, and only those of 16 bits can be transposed.
+  const char* rest = is_integer ? "" : size_of(b_type) != 2 ? ", 1, 1" : in_registers ? ", 1, 1, 1" : ", 1, 1, 0, 0";
   return fmt::format(
-      R"(static INLINE void {name}(float* d, {a_type} a, unsigned long long b, int add) {{
+      R"(static INLINE void {name}({sum}* d, {a_type} a, unsigned long long b, int add) {{
     asm volatile("{{ .reg .pred add; setp.ne.b32 add, %{add}, 0; "
-                 "wgmma.mma_async.sync.aligned.m64n{columns}k16.f32.f16.f16 {{{sums}}}, {a}, %{b}, add, 1, 1, {transposes}; }}"
+                 "wgmma.mma_async.sync.aligned.m64n{columns}{types} {{{sums}}}, {a}, %{b}, add{rest}; }}"
                  : {outputs} : "l"(b), "r"(add), {a_inputs});
   }})",
       fmt::arg("name", name), fmt::arg("columns", columns), fmt::arg("sums", sums), fmt::arg("outputs", outputs),
-      fmt::arg("b", count), fmt::arg("add", count + 1), fmt::arg("transposes", in_registers ? "1" : "0, 0"),
+      fmt::arg("b", count), fmt::arg("add", count + 1), fmt::arg("rest", rest),
+      fmt::arg("sum", is_integer ? "int" : "float"), fmt::arg("types", types),
       fmt::arg("a_type", in_registers ? "const Piece&" : "unsigned long long"),
       fmt::arg("a", in_registers ? fmt::format("{{%{},%{},%{},%{}}}", a, a + 1, a + 2, a + 3) : fmt::format("%{}", a)),
       fmt::arg("a_inputs",

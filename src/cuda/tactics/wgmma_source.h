@@ -2,6 +2,8 @@
 
 #include <string>
 
+#include "burnish/tensor.h"
+
 namespace burnish::cuda {
 
 enum class WgmmaForm {
@@ -11,8 +13,9 @@ enum class WgmmaForm {
   registers_by_transposed,
 };
 
-/// A static function `name` for one wgmma of 64 x `columns` x 16 halves. The instruction lists each of its
-/// accumulators, so no template can cover all its widths.
-std::string wgmma_source(std::string_view name, int columns, WgmmaForm form = WgmmaForm::shared_by_shared);
+/// A static function `name` for one wgmma of 64 x `columns` x 32 bytes, with f32 as TF32. The instruction lists each of
+/// its accumulators, so no template can cover all its widths.
+std::string wgmma_source(std::string_view name, int columns, DType a_type, DType b_type,
+                         WgmmaForm form = WgmmaForm::shared_by_shared);
 
 }  // namespace burnish::cuda

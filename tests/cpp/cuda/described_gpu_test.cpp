@@ -63,7 +63,8 @@ TEST_P(DescribedGpu, CompilesEveryKernelFamily) {
   const Target target{GetParam()};
   std::map<std::string, std::vector<std::string>> sources{{"restride", {restride_launch(target).source}}};
   std::vector<OpCase> cases = tactic_cases();
-  std::ranges::move(op_cases(), std::back_inserter(cases));
+  for (auto more : {op_cases(), tactic_cases(DType::bf16), tactic_cases(DType::i8)})
+    std::ranges::move(more, std::back_inserter(cases));
   for (const OpCase& test : cases) {
     Catalogue catalogue(lower(test.graph, target), nullptr);
     for (const Stage& stage : catalogue.stages())
@@ -112,18 +113,6 @@ TEST(Lowering, OffersShortcutsAndTheStemsPoolFused) {
   const std::vector<Stage> stages = lower(resnet50(1, true), {kGpus[2]});
   EXPECT_EQ(std::ranges::count_if(stages, [](const Stage& stage) { return stage.size() == 2 && stage[0].size() == 1; }),
             5);
-}
-
-TEST(Lowering, KernelsThatTakeTheBatchAsAnArgumentServeOtherBatches) {
-  const auto sources = [](int64_t batch) {
-    std::set<std::string> result;
-    const Schedule schedule = plan_by_estimate(resnet50(batch, true), {.gpu = kGpus[2], .sizes_as_arguments = true});
-    for (const Launch* launch : launches_of(schedule)) result.insert(launch->source);
-    return result;
-  };
-  const std::set<std::string> first = sources(127), second = sources(128);
-  EXPECT_GT(std::ranges::count_if(first, [&](const std::string& source) { return second.contains(source); }),
-            first.size() * 3 / 4);
 }
 
 }  // namespace

@@ -7,11 +7,15 @@
 #include "gpu_test.h"
 #include "support/plan_checks.h"
 #include "support/tactic_cases.h"
+#include "support/varying.h"
 
 namespace burnish::testing {
 namespace {
 
 using namespace cuda;
+
+/// As for f16, which has as many digits.
+constexpr double kTf32Rounding = 0x1p-9;
 
 class Runner {
  public:
@@ -77,36 +81,53 @@ std::vector<std::pair<std::string, saved::Plan>> plans_with(Catalogue& catalogue
         const auto tactic = std::ranges::find(steps[index].tactics, tactic_name, &Tactic::name);
         if (tactic == steps[index].tactics.end()) continue;
         for (const Candidate& candidate : catalogue.candidates(*tactic)) {
-          if (!catalogue.launches(*tactic, candidate)) continue;
-          saved::Pick& pick =
-              *plans.emplace_back(candidate.name, plan).second.mutable_stages(stage)->mutable_steps(index);
-          pick.set_tactic(tactic_name);
-          pick.set_candidate(candidate.name);
+          const saved::Pick pick = pick_of(*tactic, candidate);
+          if (catalogue.schedule(steps[index], pick))
+            *plans.emplace_back(candidate.name, plan).second.mutable_stages(stage)->mutable_steps(index) = pick;
         }
       }
     }
   return plans;
 }
 
-/// A tactic's name, and the generation of instructions that it may use, where 0 is the GPU's own.
-using Variant = std::pair<std::string, int>;
+struct Variant {
+  std::string tactic;
+  /// The generation of instructions that it may use, where 0 is the GPU's own.
+  int features = 0;
+  /// As for `tactic_cases`, with f32 as TF32.
+  DType factor = DType::f16;
+  /// Whether sizes are arguments.
+  bool varies = false;
+
+  bool is_usual() const { return features == 0 && factor == DType::f16 && !varies; }
+  std::string name() const {
+    return tactic + (features ? "_as_sm" + std::to_string(features) : "") +
+           (factor == DType::f16 ? "" : "_" + std::string(to_string(factor))) + (varies ? "_varying" : "");
+  }
+  friend void PrintTo(const Variant& variant, std::ostream* out) { *out << variant.name(); }
+};
 
 class GpuTactic : public GpuTest, public ::testing::WithParamInterface<Variant> {};
 
 TEST_P(GpuTactic, EveryCandidateMatchesTheReference) {
-  const auto& [tactic, features] = GetParam();
+  const auto& [tactic, features, factor, varies] = GetParam();
   const Gpu& gpu = Gpu::get(0);
   const Gpu::Scope scope(gpu);
   Target target{gpu.spec()};
   if (features >= target.gpu.arch || ((tactic == "wgmma" || tactic == "split") && !target.gpu.has_wgmma()))
     GTEST_SKIP() << "not for this GPU";
   if (features) target.gpu.features = features;
+  if (!target.gpu.multiplies(factor)) GTEST_SKIP() << "not for this GPU";
+  if (factor == DType::f32) target.tf32_except = std::make_shared<std::set<std::string>>();
+  target.sizes_as_arguments = varies;
   size_t checked = 0;
-  for (const OpCase& test : tactic_cases()) {
-    Catalogue catalogue(lower(test.graph, target), &gpu);
+  for (const OpCase& test : tactic_cases(factor)) {
+    Catalogue catalogue(lower(test.graph, target, varies ? pretend_varying(test.graph, true) : std::vector<Axes>()),
+                        &gpu);
     auto plans = plans_with(catalogue, tactic);
     if (plans.empty()) continue;
-    if (features && plans.size() > 3) plans.resize(3);  // only a few helper functions differ
+    if (!GetParam().is_usual() && plans.size() > 3)  // only a few helper functions differ
+      plans = {plans.front(), plans[plans.size() / 2], plans.back()};
     std::vector<Schedule> schedules;
     schedules.reserve(plans.size());
     for (const auto& [name, plan] : plans) schedules.push_back(catalogue.schedule(plan).value());
@@ -117,7 +138,7 @@ TEST_P(GpuTactic, EveryCandidateMatchesTheReference) {
       SCOPED_TRACE(test.name + ": " + plans[i].first);
       Tensor result;
       ASSERT_NO_THROW(result = runner.run(schedules[i], target.gpu.has_dependent_launch()));
-      EXPECT_TRUE(matches({&result, 1}, expected, inner_rounding(test.graph)));
+      EXPECT_TRUE(matches({&result, 1}, expected, factor == DType::f32 ? kTf32Rounding : inner_rounding(test.graph)));
     }
   }
   if (checked == 0 && tactic.starts_with("cu")) GTEST_SKIP() << "the library is not installed";
@@ -125,14 +146,25 @@ TEST_P(GpuTactic, EveryCandidateMatchesTheReference) {
   std::cout << checked << " candidates checked\n";
 }
 
-const Variant kVariants[] = {{"resident", 0},  {"wgmma", 0},      {"split", 0},     {"expanded", 0}, {"expanded", 75},
-                             {"attention", 0}, {"attention", 75}, {"normalize", 0}, {"tiled", 0},    {"stem", 0},
-                             {"depthwise", 0}, {"simt", 0},       {"reduce", 0},    {"cudnn", 0},    {"cublaslt", 0},
-                             {"resident", 75}, {"resident", 80},  {"tiled", 75},    {"tiled", 80},   {"stem", 75}};
+std::vector<Variant> variants() {
+  std::vector<Variant> all{{"cudnn"}, {"cublaslt"}, {"resident", 80}, {"tiled", 80}};
+  const auto add = [&](std::initializer_list<const char*> tactics, Variant variant) {
+    for (const char* tactic : tactics) all.emplace_back(variant).tactic = tactic;
+  };
+  for (const bool varies : {false, true})
+    add({"resident", "wgmma", "split", "expanded", "attention", "normalize", "tiled", "stem", "depthwise", "simt",
+         "reduce"},
+        {.varies = varies});
+  add({"resident", "expanded", "attention", "tiled", "stem"}, {.features = 75});
+  add({"resident", "wgmma", "split", "expanded", "attention", "tiled", "stem"}, {.factor = DType::bf16});
+  add({"resident", "wgmma", "split", "tiled"}, {.factor = DType::f32});
+  add({"resident", "wgmma", "split", "tiled", "stem", "depthwise"}, {.factor = DType::i8});
+  add({"resident", "tiled"}, {.features = 75, .factor = DType::i8});
+  return all;
+}
 
-INSTANTIATE_TEST_SUITE_P(, GpuTactic, ::testing::ValuesIn(kVariants), [](const auto& info) {
-  return info.param.first + (info.param.second ? "_as_sm" + std::to_string(info.param.second) : "");
-});
+INSTANTIATE_TEST_SUITE_P(, GpuTactic, ::testing::ValuesIn(variants()),
+                         [](const auto& info) { return info.param.name(); });
 
 }  // namespace
 }  // namespace burnish::testing

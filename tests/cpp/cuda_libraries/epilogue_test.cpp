@@ -14,7 +14,7 @@ Expr in(int index) { return Expr::input(index, DType::f32); }
 Expr add(const Expr& a, const Expr& b) { return Expr::call(Fn::add, {a, b}); }
 Expr relu(const Expr& x) { return Expr::call(Fn::relu, {x}); }
 
-Operand activation(DType dtype = DType::f16, const Sizes& shape = kShape) { return new_operand(dtype, shape); }
+Operand activation(DType dtype = DType::f16, const Sizes& shape = kShape) { return new_operand(dtype, shape, 0); }
 
 Operand callers(Memory::Kind kind, const Sizes& shape = kShape) {
   return dense_operand(std::make_shared<Memory>(Memory{.kind = kind}), DType::f16, shape);
@@ -29,7 +29,7 @@ Operand ramp(int64_t count) {
 
 std::optional<LibraryEpilogue> match(const Expr& expr, std::vector<Operand> operands = {},
                                      const Operand& y = activation()) {
-  for (Operand& operand : operands) operand = operand.broadcast_to(y.shape);
+  for (Operand& operand : operands) operand = operand.broadcast_like(y);
   return match_library_epilogue({expr, operands, y});
 }
 
@@ -109,13 +109,13 @@ TEST(LibraryEpilogue, RefusesTheCallersMemory) {
 
 TEST(LibraryEpilogue, NeedsEvenRowsOfOneType) {
   const Expr sum = add(in(0), in(1));
-  const Operand channels_first = new_operand(DType::f16, {2, 8, 3, 5}).moved_last(1);
+  const Operand channels_first = new_operand(DType::f16, {2, 8, 3, 5}, 0).moved_last(1);
   EXPECT_FALSE(match(in(0), {}, channels_first));
   EXPECT_FALSE(match(in(0), {}, activation(DType::i32)));
   EXPECT_FALSE(match(sum, {channels_first}));
   EXPECT_FALSE(match(sum, {activation(DType::f32)}));
   EXPECT_FALSE(match(sum, {activation(DType::f16, {2, 1, 1, 8})}));
-  const Operand padded = new_operand(DType::f16, {2, 3, 5, 17}, 3, true);
+  const Operand padded = new_operand(DType::f16, {2, 3, 5, 17}, 0, 3, true);
   EXPECT_TRUE(match(sum, {padded}, padded).value().residual);
 }
 

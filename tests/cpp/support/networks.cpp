@@ -222,6 +222,8 @@ ValueId body(Builder& b, ValueId x, std::string_view name) {
 ir::Graph network(std::string_view name, Sizes input_shape) {
   Shape shape(input_shape.begin(), input_shape.end());
   if (input_shape.at(0) == kAnyBatch) shape[0] = Dim::symbol("batch");
+  for (size_t axis = 2; axis < shape.size(); ++axis)
+    if (input_shape[axis] == kAnySize) shape[axis] = Dim::symbol("size" + std::to_string(axis));
   Builder builder;
   const ValueId output = body(builder, builder.graph.add_input("input", {DType::f32, shape}), name);
   builder.graph.outputs.push_back({"output", output});

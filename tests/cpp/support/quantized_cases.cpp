@@ -1,8 +1,10 @@
 // 8-bit cases. Codes are whole numbers and scales are powers of two, so that f32 computes them exactly, ties included,
 // and every device must give the reference's very bits.
 #include <cmath>
+#include <utility>
 
 #include "ir/ops/normalize.h"
+#include "passes/pipeline.h"
 #include "support/case_shorthand.h"
 #include "support/tensors.h"
 
@@ -13,6 +15,8 @@ struct Kind {
   std::string name;
   DType x, weights;
 };
+
+std::array<Kind, 3> kinds() { return {Kind{"u8", u8, i8}, Kind{"i8", i8, i8}, Kind{"fp8", f8e4m3, f8e4m3}}; }
 
 /// Whole numbers from `low` to `high`, times `unit`.
 Tensor whole(Sizes shape, double low, double high, DType dtype, double unit = 1) {
@@ -29,7 +33,8 @@ Tensor codes(Sizes shape, DType dtype) {
 }
 
 /// The usual epilogue and its operands, for results that now and then saturate.
-ValueId product(B& b, const Kind& kind, const Sizes& input, const ConvSpec& spec, DType result, bool residual) {
+ValueId product(B& b, const Kind& kind, const Sizes& input, const ConvSpec& spec, DType result, bool residual,
+                const std::function<ValueId(const Sizes&)>& make_residual = {}) {
   const bool is_conv = spec.weights.size() > 2;
   const ValueId x = b.input(codes(input, kind.x)), weights = b.graph.add_constant(codes(spec.weights, kind.weights));
   const double depth = static_cast<double>(element_count(spec.weights)) / static_cast<double>(spec.weights[0]);
@@ -42,8 +47,8 @@ ValueId product(B& b, const Kind& kind, const Sizes& input, const ConvSpec& spec
   if (residual) {
     const std::vector<ir::TensorType> factors{b.graph.type(x), b.graph.type(weights)};
     const Sizes shape = ir::to_sizes((is_conv ? spec.op().infer(factors) : ir::MatMul().infer(factors))[0].shape);
-    inputs.insert(inputs.end(),
-                  {b.input(codes(shape, kind.x)), b.graph.add_constant(whole(by_filter, 1, 2, f32, 0.25))});
+    inputs.insert(inputs.end(), {make_residual ? make_residual(shape) : b.input(codes(shape, kind.x)),
+                                 b.graph.add_constant(whole(by_filter, 1, 2, f32, 0.25))});
     value = relu(value + in(3, kind.x).cast(f32) * in(4));
   }
   if (result != f32) value = value.quantize(result);
@@ -87,6 +92,15 @@ void add_products(Cases& cases, const Kind& kind) {
   });
 }
 
+ValueId pooled_stem(B& b, const Kind& kind) {
+  const ConvSpec spec{{32, 3, 7, 7}, {2, 2}, {3, 3}};
+  const ValueId y =
+      b.add(spec.op(relu(in(0) * in(1) + in(2)).quantize(kind.x)),
+            {b.input(whole({2, 3, 21, 18}, -3, 3, f32)), b.graph.add_constant(whole(spec.weights, -2, 2, f32)),
+             b.graph.add_constant(whole({}, 1, 1, f32, 0.5)), b.graph.add_constant(whole({32, 1, 1}, -9, 9, f32))});
+  return b.add(pool(ir::PoolKind::max, {{3, 3}, {2, 2}, {1, 1}}), {y});
+}
+
 void add_makers(Cases& cases, const Kind& kind) {
   one(cases, kind.name + "_quantize_nonfinite", [&](B& b) {
     const std::vector<double> values{0.5,   1.5,   2.5,     -0.5,    -1.5, 17,  19,   126.5, 127.5, -128.5,
@@ -97,14 +111,7 @@ void add_makers(Cases& cases, const Kind& kind) {
     return b.add(ir::Elementwise(in(0, kind.x).cast(f32) * in(1)),
                  {b.input(codes({2, 40, 3}, kind.x)), b.constant({40, 1})});
   });
-  one(cases, kind.name + "_stem_and_max_pool", [&](B& b) {
-    const ConvSpec spec{{32, 3, 7, 7}, {2, 2}, {3, 3}};
-    const ValueId y =
-        b.add(spec.op(relu(in(0) * in(1) + in(2)).quantize(kind.x)),
-              {b.input(whole({2, 3, 21, 18}, -3, 3, f32)), b.graph.add_constant(whole(spec.weights, -2, 2, f32)),
-               b.graph.add_constant(whole({}, 1, 1, f32, 0.5)), b.graph.add_constant(whole({32, 1, 1}, -9, 9, f32))});
-    return b.add(pool(ir::PoolKind::max, {{3, 3}, {2, 2}, {1, 1}}), {y});
-  });
+  one(cases, kind.name + "_stem_and_max_pool", [&](B& b) { return pooled_stem(b, kind); });
   one(cases, kind.name + "_normalize", [&](B& b) {
     ir::Normalize op;
     op.epilogue = (in(0) * in(1) + in(2)).quantize(kind.x);
@@ -121,8 +128,31 @@ void add_makers(Cases& cases, const Kind& kind) {
 
 }  // namespace
 
+void add_quantized_tactic_cases(Cases& cases) {
+  const std::vector<std::pair<Sizes, ConvSpec>> rows{
+      {{5, 64, 31, 29}, {{256, 64, 1, 1}}},
+      {{3, 64, 23, 19}, same3x3(64, 64)},
+      {{2, 200, 15, 14}, {{152, 200, 3, 3}, {2, 2}, {1, 1}}},
+      {{2, 24, 19, 17}, same3x3(40, 24)},
+      {{2, 40, 19, 17}, {.weights = {40, 1, 3, 3}, .before = {1, 1}, .groups = 40}}};
+  for (size_t i = 0; i < rows.size() + 1; ++i)
+    for (const Kind& kind : {kinds()[0], kinds()[1 + i % 2]})
+      one(cases, kind.name + "_" + std::to_string(i), [&](B& b) {
+        const auto residual = [&](Sizes shape) {
+          const ConvSpec spec{{std::exchange(shape[1], 16), 16, 1, 1}};
+          return product(b, kind, shape, spec, kind.x, false);
+        };
+        const ValueId y = i < rows.size()
+                              ? product(b, kind, rows[i].first, rows[i].second, kind.x, i % 2 == 0, residual)
+                              : pooled_stem(b, kind);
+        return b.add(ir::Elementwise(in(0, kind.x).cast(f32)), {y});
+      });
+  for (OpCase& test : cases)  // small whole numbers are exact in f16 too
+    if (test.name.ends_with(std::to_string(rows.size()))) passes::lower_precision(test.graph, f16);
+}
+
 void add_quantized_cases(Cases& cases) {
-  for (const Kind& kind : {Kind{"u8", u8, i8}, Kind{"i8", i8, i8}, Kind{"fp8", f8e4m3, f8e4m3}}) {
+  for (const Kind& kind : kinds()) {
     add_products(cases, kind);
     add_makers(cases, kind);
   }

@@ -52,26 +52,27 @@ void add_convolutions(Cases& cases, const std::string& prefix) {
 }
 
 void add_tensor_core_cases(Cases& cases) {
-  conv(cases, "half_3x3_deep", {1, 512, 7, 7}, same3x3(256, 512));
-  conv(cases, "half_3x3_many_tiles", {9, 64, 57, 55}, same3x3(64, 64));
-  conv(cases, "half_3x3_strided", {2, 128, 15, 14}, {.weights = {136, 128, 3, 3}, .strides = {2, 2}, .before = {1, 1}});
-  conv(cases, "half_dilated_lopsided", {2, 24, 21, 18},
+  conv(cases, "3x3_deep", {1, 512, 7, 7}, same3x3(256, 512));
+  conv(cases, "3x3_narrow", {4, 16, 41, 37}, same3x3(32, 16));
+  conv(cases, "3x3_many_tiles", {9, 64, 57, 55}, same3x3(64, 64));
+  conv(cases, "3x3_strided", {2, 128, 15, 14}, {.weights = {136, 128, 3, 3}, .strides = {2, 2}, .before = {1, 1}});
+  conv(cases, "dilated_lopsided", {2, 24, 21, 18},
        {.weights = {48, 24, 3, 2}, .strides = {1, 3}, .before = {2, 0}, .after = {1, 3}, .dilations = {2, 3}});
-  conv(cases, "half_pointwise_deep", {1, 1024, 14, 14}, {.weights = {256, 1024, 1, 1}});
-  conv(cases, "half_pointwise_strided", {2, 96, 15, 15}, {.weights = {520, 96, 1, 1}, .strides = {2, 2}});
-  conv(cases, "half_1d", {3, 40, 301}, {.weights = {24, 40, 5}, .strides = {2}, .before = {2}});
-  conv(cases, "half_3d", {2, 16, 5, 9, 8}, {.weights = {40, 16, 3, 3, 3}, .before = {1, 1, 1}});
-  conv(cases, "half_stem_wide", {2, 3, 67, 83}, {.weights = {40, 3, 11, 11}, .strides = {4, 4}, .before = {2, 2}});
-  conv(cases, "half_stem_grey", {3, 1, 32, 31}, {.weights = {6, 1, 5, 5}});
-  conv(cases, "half_depthwise_strided", {2, 96, 29, 27},
+  conv(cases, "pointwise_deep", {1, 1024, 14, 14}, {.weights = {256, 1024, 1, 1}});
+  conv(cases, "pointwise_strided", {2, 96, 15, 15}, {.weights = {520, 96, 1, 1}, .strides = {2, 2}});
+  conv(cases, "1d", {3, 40, 301}, {.weights = {24, 40, 5}, .strides = {2}, .before = {2}});
+  conv(cases, "3d", {2, 16, 5, 9, 8}, {.weights = {40, 16, 3, 3, 3}, .before = {1, 1, 1}});
+  conv(cases, "stem_wide", {2, 3, 67, 83}, {.weights = {40, 3, 11, 11}, .strides = {4, 4}, .before = {2, 2}});
+  conv(cases, "stem_grey", {3, 1, 32, 31}, {.weights = {6, 1, 5, 5}});
+  conv(cases, "depthwise_strided", {2, 96, 29, 27},
        {.weights = {96, 1, 5, 5}, .strides = {2, 2}, .before = {2, 2}, .groups = 96});
-  one(cases, "half_stem_pooled", [](B& b) {
+  one(cases, "stem_pooled", [](B& b) {
     const ValueId stem =
         biased(b, b.input({2, 3, 225, 131}), {.weights = {64, 3, 7, 7}, .strides = {2, 2}, .before = {3, 3}});
     return hidden(b, b.add(pool(ir::PoolKind::max, {.weights = {3, 3}, .strides = {2, 2}, .before = {1, 1}}), {stem}));
   });
   for (const int64_t window : {1, 3})
-    one(cases, "half_shortcut_" + std::to_string(window), [&](B& b) {
+    one(cases, "shortcut_" + std::to_string(window), [&](B& b) {
       const ConvSpec side{.weights = {192, 160, 1, 1}, .strides = {2, 2}};
       const ConvSpec main{.weights = {192, 64, window, window}, .before = {window / 2, window / 2}};
       const ValueId x = b.input({2, 64, 14, 13});
@@ -79,7 +80,7 @@ void add_tensor_core_cases(Cases& cases) {
       return hidden(b, b.conv(x, main, relu(in(0) + in(1) + in(2)), {bias(b, main), shortcut}));
     });
   for (const int64_t stride : {1, 2})
-    one(cases, "half_expanded_" + std::to_string(stride), [&](B& b) {
+    one(cases, "expanded_" + std::to_string(stride), [&](B& b) {
       const int64_t channels = stride == 1 ? 24 : 80, wide = stride == 1 ? 148 : 96, window = 1 + 2 * stride;
       const ValueId expanded =
           biased(b, b.input({stride == 1 ? 12 : 1, channels, 31, 26}), {.weights = {wide, channels, 1, 1}});
@@ -89,13 +90,13 @@ void add_tensor_core_cases(Cases& cases) {
                                .before = {stride, stride},
                                .groups = wide}));
     });
-  one(cases, "half_linear_gelu", [](B& b) {
+  one(cases, "linear_gelu", [](B& b) {
     return hidden(b, b.matmul(b.input({1100, 136}, f32, 6), b.weights({1224, 136}, 1), call(Fn::gelu, in(0))));
   });
-  one(cases, "half_flattened_linear",
+  one(cases, "flattened_linear",
       [](B& b) { return b.matmul(b.reshape(features(b, {3, 40, 5, 7}), {3, 1400}), b.weights({72, 1400}, 1)); });
   for (const bool masked : {false, true})
-    one(cases, masked ? "half_attention_masked" : "half_attention", [&](B& b) {
+    one(cases, masked ? "attention_masked" : "attention", [&](B& b) {
       const int64_t depth = masked ? 40 : 64, keys = masked ? 301 : 197;
       ir::Attention op;
       op.scale = 0.7;
@@ -104,7 +105,7 @@ void add_tensor_core_cases(Cases& cases) {
       if (masked) inputs.push_back(b.input({2, 1, 1, keys}, f32, 4));
       return hidden(b, b.transpose(b.add(op, inputs), {0, 2, 1, 3}));
     });
-  one(cases, "half_linear_to_output", [](B& b) {
+  one(cases, "linear_to_output", [](B& b) {
     return b.matmul(b.input({3, 47, 520}), b.weights({1000, 520}, 1), call(Fn::gelu, in(0) + in(1)),
                     {b.constant({1000})});
   });
@@ -112,12 +113,16 @@ void add_tensor_core_cases(Cases& cases) {
 
 }  // namespace
 
-std::vector<OpCase> tactic_cases() {
+std::vector<OpCase> tactic_cases(DType factor) {
   Cases cases;
-  add_convolutions(cases, "half_");
+  if (factor == i8) {
+    add_quantized_tactic_cases(cases);
+    return cases;
+  }
+  add_convolutions(cases, "");
   add_tensor_core_cases(cases);
-  for (OpCase& test : cases) passes::lower_precision(test.graph, f16);
-  add_convolutions(cases, "single_");
+  for (OpCase& test : cases) passes::lower_precision(test.graph, factor);
+  if (factor == f16) add_convolutions(cases, "single_");
   return cases;
 }
 

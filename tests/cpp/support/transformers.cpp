@@ -55,6 +55,14 @@ class Encoder : public SeededGraph {
     return graph.add(Reshape({batch, kWidth}), {slice(x, {0, 0, 0}, {batch, 1, kWidth}, name)}, {name});
   }
 
+  ValueId slice(ValueId x, Shape starts, Shape sizes, const string& name) {
+    Slice op;
+    op.starts = std::move(starts);
+    op.sizes = std::move(sizes);
+    op.steps = {1, 1, 1};
+    return graph.add(op, {x}, {name});
+  }
+
  private:
   ValueId product(ValueId x, const string& name, int64_t features, Expr epilogue, Values operands) {
     MatMul op;
@@ -68,27 +76,22 @@ class Encoder : public SeededGraph {
     return product(x, name, kWidth, in(0) + in(1) + in(2), {residual});
   }
 
-  ValueId slice(ValueId x, Shape starts, Shape sizes, const string& name) {
-    Slice op;
-    op.starts = std::move(starts);
-    op.sizes = std::move(sizes);
-    op.steps = {1, 1, 1};
-    return graph.add(op, {x}, {name});
-  }
-
   ValueId swap_heads(ValueId x, const string& name) { return graph.add(Transpose({0, 2, 1, 3}), {x}, {name}); }
 };
 
-void bert(Encoder& e, const Dim& batch, int layers) {
-  constexpr int64_t kTokens = 128, kWords = 30522;
+void bert(Encoder& e, const Dim& batch, const Dim& tokens, int layers) {
+  constexpr int64_t kPositions = 512, kWords = 30522;
   constexpr double kEpsilon = 1e-12;
   Graph& graph = e.graph;
-  const ValueId ids = graph.add_input("input_ids", {i64, {batch, kTokens}});
-  const ValueId padding = graph.add_input("attention_mask", {i64, {batch, kTokens}});
+  const ValueId ids = graph.add_input("input_ids", {i64, {batch, tokens}});
+  const ValueId padding = graph.add_input("attention_mask", {i64, {batch, tokens}});
   const ValueId mask = graph.add(Elementwise(call(Fn::select, in(0, i64).cast(boolean), number(0), number(-kInf))),
-                                 {graph.add(Reshape({batch, 1, 1, kTokens}), {padding}, {"mask"})}, {"mask"});
+                                 {graph.add(Reshape({batch, 1, 1, tokens}), {padding}, {"mask"})}, {"mask"});
   ValueId x = graph.add(Gather(0), {e.uniform("words.weight", {kWords, kWidth}, 0, 1), ids}, {"words"});
-  x = graph.call(Fn::add, {x, e.uniform("positions.weight", {1, kTokens, kWidth}, 0, 1)}, {"positions"});
+  x = graph.call(Fn::add,
+                 {x, e.slice(e.uniform("positions.weight", {1, kPositions, kWidth}, 0, 1), {0, 0, 0},
+                             {1, tokens, kWidth}, "positions")},
+                 {"positions"});
   x = e.norm(x, "embeddings.norm", kEpsilon);
   for (int layer = 0; layer < layers; ++layer) {
     const string name = "layer." + std::to_string(layer);
@@ -126,10 +129,14 @@ void vit(Encoder& e, const Dim& batch, int layers) {
 
 }  // namespace
 
-ir::Graph transformer(std::string_view name, int64_t batch, int layers) {
+ir::Graph transformer(std::string_view name, int64_t batch, int layers, int64_t tokens) {
   if (name != "bert_base" && name != "vit_b16") fail("there is no test transformer named '{}'", name);
   Encoder encoder;
-  (name == "bert_base" ? bert : vit)(encoder, batch == kAnyBatch ? Dim::symbol("batch") : batch, layers);
+  const Dim rows = batch == kAnyBatch ? Dim::symbol("batch") : batch;
+  if (name == "bert_base")
+    bert(encoder, rows, tokens == kAnySize ? Dim::symbol("tokens") : tokens, layers);
+  else
+    vit(encoder, rows, layers);
   return std::move(encoder.graph);
 }
 
