@@ -18,7 +18,7 @@ class TensorSpec(NamedTuple):
     """A tensor's type and shape. A size is an `int`, or a `Dimension` if it follows a dynamic axis."""
 
     dtype: Any
-    shape: Sequence[int | Dimension]
+    shape: Sequence[Any]
 
 
 class CudaKernel(NamedTuple):

@@ -42,7 +42,8 @@ def _translation(operator: OpOverload) -> Callable[..., Any]:
 
     def translate(*args: Any, **kwargs: Any) -> Any:
         given = dict(zip((argument.name for argument in schema.arguments), args, strict=False)) | kwargs
-        inputs, attributes = [], []
+        inputs: list[ir.Value | None] = []
+        attributes = []
         for argument in schema.arguments:
             value = given.get(argument.name, argument.default_value)
             if "Tensor" in str(argument.type):

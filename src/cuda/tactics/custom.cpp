@@ -139,9 +139,9 @@ void run_on_host(const Problem& problem, std::span<void* const> addresses, Strea
                });
 }
 
-Candidates custom(const Target& target, const Problem& problem, double bytes) {
+Candidates custom(const Target& target, const Problem& problem, int64_t bytes) {
   const Operator& definition = problem.op().definition();
-  const double estimate = overlapped_time(target.gpu, 0, static_cast<int64_t>(bytes));
+  const double estimate = overlapped_time(target.gpu, 0, bytes);
   if (definition.cuda_kernels) return {{"kernels", estimate, [=] { return kernel_launches(target, problem); }}};
   Launch launch = problem.launch();
   launch.waits = !definition.cuda_enqueue;
@@ -182,7 +182,7 @@ Route lower_custom(Lowering& lowering, const ir::Node& node) {
   if (std::ranges::all_of(std::span(problem.tensors).last(node.outputs.size()), is_empty)) return {};
   route.push_back({fmt::format("{} {}", node.op->text(), join(problem.tensors, " ", std::mem_fn(&Operand::text))),
                    node.layers,
-                   {make_tactic("custom", custom, target, problem, work.bytes)},
+                   {make_tactic("custom", custom, target, problem, static_cast<int64_t>(work.bytes))},
                    work});
   route.insert(route.end(), after.begin(), after.end());
   return route;
