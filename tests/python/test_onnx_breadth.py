@@ -185,6 +185,31 @@ def test_weighted_grams_with_skips(mode):
     assert_matches_onnxruntime(*one_node("TfIdfVectorizer", [tokens], mode=mode, weights=weights, **pool, **limits))
 
 
+@pytest.mark.parametrize("last", ["Div(e, total)", "Sub(shifted, log)"])
+@pytest.mark.parametrize(("peak", "summed", "steps"), [(1, 1, "one"), (0, 1, "several")])
+def test_a_spelled_softmax_is_one_step_only_along_one_axis(last, peak, summed, steps):
+    model = onnx.parser.parse_model(f"""<ir_version: 8, opset_import: ["": 11]> g (float[5, 5] x) => (float[5, 5] y) {{
+        peak = ReduceMax<axes = [{peak}]>(x)  shifted = Sub(x, peak)  e = Exp(shifted)
+        total = ReduceSum<axes = [{summed}]>(e)  log = Log(total)  y = {last} }}""")
+    assert_matches_onnxruntime(model, {"x": floats(5, 5)})
+    assert (len(burnish.build(model, device="cpu").profile(floats(5, 5))) == 1) == (steps == "one")
+
+
+@pytest.mark.parametrize(
+    ("operator", "options", "shape"),
+    [("Hardmax", {"axis": 0}, (0, 2, 2)), ("LogCumSumExp", {}, (0, 2, 2)), ("Det", {}, (0,)), ("DFT", {}, (0, 2, 2))],
+)
+@pytest.mark.parametrize("open_shapes", [None, {"x0": ["n", 2, 2]}])
+def test_empty_inputs(operator, options, shape, open_shapes):
+    assert compute(operator, [floats(0, 2, 2)], open_shapes=open_shapes, **options).shape == shape
+
+
+def test_a_product_of_bytes_keeps_their_type():
+    x = integers(np.int8, 3, 3) // 32
+    y = compute("Einsum", [x, x], equation="ij,jk->ik")
+    np.testing.assert_array_equal(y, x @ x, strict=True)
+
+
 def test_scaler():
     model, feeds = one_node(
         "Scaler", [floats(2, 3)], domain="ai.onnx.ml", offset=[1.0, 2.0, 3.0], scale=[2.0, 3.0, 4.0]

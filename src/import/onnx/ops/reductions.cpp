@@ -76,6 +76,7 @@ Converter along_axis(Value (*function)(Value x, int64_t axis)) {
 Value softmax(Value x, int64_t axis) { return add_node(ir::Softmax(axis), {x}); }
 Value log_softmax(Value x, int64_t axis) { return add_node(ir::Softmax(axis, true), {x}); }
 Value hardmax(Value x, int64_t axis) {
+  if (x.dim(axis) == 0) return x;
   return emit(cast(equal(find_extreme(ReduceKind::max, x, axis, false), positions(x, axis)), x.dtype()));
 }
 
