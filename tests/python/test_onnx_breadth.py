@@ -186,13 +186,14 @@ def test_weighted_grams_with_skips(mode):
 
 
 @pytest.mark.parametrize("last", ["Div(e, total)", "Sub(shifted, log)"])
-@pytest.mark.parametrize(("peak", "summed", "steps"), [(1, 1, "one"), (0, 1, "several")])
-def test_a_spelled_softmax_is_one_step_only_along_one_axis(last, peak, summed, steps):
+@pytest.mark.parametrize("peak", [0, 1])
+def test_a_spelled_softmax_is_recognised_only_along_one_axis(last, peak):
     model = onnx.parser.parse_model(f"""<ir_version: 8, opset_import: ["": 11]> g (float[5, 5] x) => (float[5, 5] y) {{
         peak = ReduceMax<axes = [{peak}]>(x)  shifted = Sub(x, peak)  e = Exp(shifted)
-        total = ReduceSum<axes = [{summed}]>(e)  log = Log(total)  y = {last} }}""")
+        total = ReduceSum<axes = [1]>(e)  log = Log(total)  y = {last} }}""")
     assert_matches_onnxruntime(model, {"x": floats(5, 5)})
-    assert (len(burnish.build(model, device="cpu").profile(floats(5, 5))) == 1) == (steps == "one")
+    first, *_ = burnish.build(model, device="cpu").profile(floats(5, 5))
+    assert ("y" in first.layers) == (peak == 1)
 
 
 @pytest.mark.parametrize(

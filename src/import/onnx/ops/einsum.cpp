@@ -5,8 +5,8 @@
 #include "base/indexing.h"
 #include "base/message.h"
 #include "import/lower/formula.h"
+#include "import/onnx/ops/products.h"
 #include "import/onnx/registry.h"
-#include "ir/ops/product.h"
 #include "ir/ops/view.h"
 
 namespace burnish::onnx {
@@ -157,7 +157,7 @@ Factor multiply(Factor a, Factor b, const Labels& needed) {
   }
   const Value left = a.matrices(batch, rows, inner);
   const Value y = inner.empty() ? emit(left * b.matrices(batch, inner, columns))
-                                : add_node(ir::MatMul(), {left, b.matrices(batch, columns, inner)});
+                                : product_with_transposed(left, b.matrices(batch, columns, inner));
   ir::Shape shape = y.shape();
   shape.resize(batch.size());
   for (const ir::Shape& sizes : {a.sizes(rows), b.sizes(columns)})

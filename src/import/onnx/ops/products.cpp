@@ -22,8 +22,8 @@ Value as_row(Value vector) { return reshape(vector, {1, vector.dim(0)}); }
 
 /// A vector `a` is one row, whose axis the result lacks.
 Value multiply(Value a, Value b_transposed) {
-  if (a.rank() != 1) return add_node(ir::MatMul(), {a, b_transposed});
-  const Value y = add_node(ir::MatMul(), {as_row(a), b_transposed});
+  if (a.rank() != 1) return product_with_transposed(a, b_transposed);
+  const Value y = product_with_transposed(as_row(a), b_transposed);
   return squeeze(y, {y.rank() - 2});
 }
 
@@ -69,6 +69,11 @@ Value grouped_product(NodeContext& node) {
 }
 
 }  // namespace
+
+Value product_with_transposed(Value a, Value b) {
+  if (!ir::is_8bit_product(a.dtype(), b.dtype())) return add_node(ir::MatMul(), {a, b});
+  return emit(cast(add_node(ir::MatMul(), {emit(cast(a, DType::i32)), emit(cast(b, DType::i32))}), a.dtype()));
+}
 
 Value matrix_product(Value a, Value b) {
   if (a.rank() == 0 || b.rank() == 0) fail("a scalar cannot be multiplied as a matrix");
