@@ -5,6 +5,12 @@
 #include <numeric>
 #include <random>
 
+#include "import/lower/conv_transpose.h"
+#include "import/lower/resize.h"
+#include "ir/ops/attention.h"
+#include "ir/ops/indexed.h"
+#include "ir/ops/normalize.h"
+#include "ir/ops/ordered.h"
 #include "support/case_shorthand.h"
 
 namespace burnish::testing {
@@ -73,11 +79,22 @@ class Generator {
 
   ValueId layer(ValueId x) {
     using G = Generator;
-    const auto make = one_of({&G::conv_block, &G::conv_block, &G::conv_block, &G::residual_block, &G::residual_block,
-                              &G::stem,       &G::pooling,    &G::adaptive,   &G::linear,         &G::attention,
-                              &G::binary,     &G::binary,     &G::binary,     &G::activation,     &G::reduce,
-                              &G::softmax,    &G::transpose,  &G::reshape,    &G::slice,          &G::expand,
-                              &G::concat,     &G::pad,        &G::padded_conv});
+    const auto make = one_of({&G::conv_block,     &G::conv_block,
+                              &G::conv_block,     &G::residual_block,
+                              &G::residual_block, &G::stem,
+                              &G::pooling,        &G::adaptive,
+                              &G::linear,         &G::attention,
+                              &G::binary,         &G::binary,
+                              &G::binary,         &G::activation,
+                              &G::reduce,         &G::softmax,
+                              &G::transpose,      &G::reshape,
+                              &G::slice,          &G::expand,
+                              &G::concat,         &G::pad,
+                              &G::padded_conv,    &G::normalize,
+                              &G::normalize,      &G::masked_attention,
+                              &G::resize,         &G::transposed_conv,
+                              &G::gather,         &G::scatter,
+                              &G::ordered});
     return (this->*make)(x);
   }
 
@@ -226,6 +243,137 @@ class Generator {
     const ValueId scores = apply(Fn::mul, {b_.matmul(x, keys), filled(1.0 / size(x, last))});
     if (one_in(3)) return scores;
     return b_.matmul(b_.add(ir::Softmax(last), {scores}), swap_axes(x, last - 1, last));
+  }
+
+  /// The core operator or its parts, with other keys than queries and perhaps a mask.
+  ValueId masked_attention(ValueId x) {
+    const int last = rank(x) - 1;
+    const int64_t queries = size(x, last - 1), keys = between(1, 20);
+    if (count(x) / size(x, last) * keys > kLargest) return linear(x);
+    const ValueId memory = b_.add(ir::Gather(last - 1), {x, indices({keys}, queries)});
+    const ValueId q = one_in(2) ? x : projected(x, one_of({3, 8, 16, 32}));
+    const ValueId k = projected(memory, size(q, last)), v = one_in(2) ? memory : projected(memory, size(q, last));
+    ir::Attention op;
+    op.scale = 1 / std::sqrt(size(q, last));
+    Values inputs{q, k, v};
+    if (!one_in(3)) inputs.push_back(mask(x, queries, keys));
+    if (one_in(2)) return b_.add(op, inputs);
+    ValueId scores = apply(Fn::mul, {b_.matmul(q, k), filled(op.scale)});
+    if (inputs.size() > 3) scores = apply(Fn::add, {scores, inputs[3]});
+    return b_.matmul(b_.add(ir::Softmax(last), {scores}), swap_axes(v, last - 1, last));
+  }
+
+  ValueId projected(ValueId x, int64_t width) { return b_.matmul(x, b_.weights({width, size(x, rank(x) - 1)}, 1)); }
+
+  /// A causal one, or an input with a number for each key.
+  ValueId mask(ValueId x, int64_t queries, int64_t keys) {
+    Shape shape(rank(x), 1);
+    shape.front() = shape_of(x)[0];
+    shape.back() = keys;
+    if (one_in(2)) return input(shape);
+    std::vector<double> causal(queries * keys);
+    for (int64_t i = 0; i < queries * keys; ++i) causal[i] = i % keys > i / keys ? -1e9 : 0;
+    return b_.graph.add_constant(tensor_of({queries, keys}, causal));
+  }
+
+  /// The core operator or its parts, over the last axes or over groups of channels.
+  ValueId normalize(ValueId x) {
+    const Shape shape = shape_of(x);
+    ir::Normalize op;
+    op.epsilon = one_of({1e-5, 1e-2});
+    op.centred = !one_in(3);
+    if (const int64_t groups = std::gcd(size(x, 1), 4); one_in(3)) {
+      x = b_.add(ir::Reshape({shape[0], groups, count(x) / groups}), {x});
+    } else if (one_in(2)) {
+      op.axes = between(1, rank(x) - 1);
+    }
+    x = one_in(2) ? b_.add(op, {x}) : spelled_out(op, x);
+    if (shape_of(x) != shape) x = b_.add(ir::Reshape(shape), {x});
+    for (const Fn fn : {Fn::mul, Fn::add})
+      if (!one_in(3)) x = apply(fn, {x, one_in(2) ? per_channel(x) : b_.constant({shape.back().value()})});
+    return x;
+  }
+
+  ValueId spelled_out(const ir::Normalize& op, ValueId x) {
+    Sizes axes(op.axes);
+    std::iota(axes.begin(), axes.end(), rank(x) - op.axes);
+    const ir::Reduce mean(ir::ReduceKind::mean, axes);
+    if (op.centred) x = apply(Fn::sub, {x, b_.add(mean, {x})});
+    const ValueId variance = b_.add(mean, {apply(Fn::mul, {x, x})});
+    return apply(Fn::div, {x, apply(Fn::sqrt, {apply(Fn::add, {variance, filled(op.epsilon)})})});
+  }
+
+  ValueId resize(ValueId x) {
+    using enum lower::Coordinates;
+    lower::Resize op;
+    op.filter = one_of({ir::Filter::nearest, ir::Filter::linear, ir::Filter::linear, ir::Filter::cubic});
+    op.coordinates = one_of({half_pixel, pytorch_half_pixel, align_corners, asymmetric});
+    op.rounding = static_cast<lower::Rounding>(between(0, 3));
+    op.antialias = op.filter != ir::Filter::nearest && one_in(4);
+    op.exclude_outside = op.filter == ir::Filter::cubic && one_in(3);
+    const bool doubles = one_in(3);
+    for (int axis = 2; axis < rank(x); ++axis) {
+      const int64_t most = 2 * size(x, axis);
+      op.axes.push_back(lower::ResizedAxis::to_size(shape_of(x), axis, doubles ? most : between(1, most)));
+    }
+    return lower::resize({b_.graph}, op, x);
+  }
+
+  ValueId transposed_conv(ValueId x) {
+    lower::ConvTranspose op{.groups = one_of<int64_t>({1, 1, std::gcd(size(x, 1), 12)})};
+    const int64_t outputs = op.groups * between(1, 8);
+    Sizes shape{size(x, 1), outputs / op.groups};
+    for (int axis = 2; axis < rank(x); ++axis) {
+      const int64_t side = between(1, rank(x) == 5 ? 2 : 4), stride = between(1, rank(x) == 5 ? 2 : 3);
+      const int64_t padding = between(0, (side - 1) / 2);
+      shape.push_back(side);
+      op.sliding.strides.push_back(stride);
+      op.sliding.dilations.push_back(one_in(5) ? 2 : 1);
+      op.sliding.pads_before.emplace_back(padding);
+      op.sliding.pads_after.emplace_back(padding - between(0, stride - 1));
+    }
+    const ValueId weights = b_.constant(shape, f32, 1 / std::sqrt(size(x, 1)));
+    const auto bias = one_in(3) ? std::nullopt : std::optional(b_.constant({outputs}));
+    x = lower::conv_transpose({b_.graph}, op, x, weights, bias);
+    return one_in(2) ? x : activation(x);
+  }
+
+  /// Constants into an axis with so many `choices`, some repeated and some negative.
+  ValueId indices(const Sizes& shape, int64_t choices) {
+    std::vector<double> values(element_count(shape));
+    for (double& value : values) value = static_cast<double>(between(-choices, choices - 1));
+    return b_.graph.add_constant(tensor_of(shape, values, one_of({i32, i64})));
+  }
+
+  /// One for each element of `x`, but that `axis` has another size.
+  ValueId element_indices(ValueId x, int axis) {
+    Shape shape = shape_of(x);
+    shape[axis] = between(1, size(x, axis) + 1);
+    const ValueId each = indices(ir::to_sizes({shape.begin() + 1, shape.end()}), size(x, axis));
+    return b_.add(ir::Expand(shape), {each});
+  }
+
+  ValueId gather(ValueId x) {
+    const int axis = between(1, rank(x) - 1);
+    if (one_in(2)) return b_.add(ir::GatherElements(axis), {x, element_indices(x, axis)});
+    return b_.add(ir::Gather(axis), {x, indices({between(1, size(x, axis) + 1)}, size(x, axis))});
+  }
+
+  ValueId scatter(ValueId x) {
+    const int axis = between(1, rank(x) - 1);
+    const ir::Scatter op(axis, static_cast<ir::ScatterKind>(between(0, 4)));
+    const ValueId places = element_indices(x, axis);
+    const ValueId updates =
+        one_in(2) ? input(shape_of(places)) : apply(Fn::tanh, {b_.add(ir::GatherElements(axis), {x, places})});
+    return b_.add(op, {x, places, updates});
+  }
+
+  /// Only the values at the best positions are used, since rounding may swap the positions themselves.
+  ValueId ordered(ValueId x) {
+    const int axis = between(1, rank(x) - 1);
+    if (one_in(2)) return b_.add(ir::CumSum(axis), {apply(Fn::mul, {x, filled(1.0 / size(x, axis))})});
+    const int64_t wanted = between(1, size(x, axis));
+    return b_.add(ir::GatherElements(axis), {x, b_.add(ir::TopK(axis, wanted, one_in(2)), {x})});
   }
 
   ValueId reduce(ValueId x) {
