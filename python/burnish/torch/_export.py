@@ -23,6 +23,7 @@ from ._axes import Axes, DynamicAxis, Function, agree, samples
 from ._guards import RangeFinder
 from ._onnx import DOMAIN, OPSET, Exported, Symbol, hand_over, key_list, state_error
 from ._signature import FlatModule
+from ._translations import TRANSLATIONS
 
 _SCOPES = "pkg.torch.onnx.name_scopes"
 
@@ -73,8 +74,10 @@ class Traced:
 
 @contextlib.contextmanager
 def _in_eval_mode(module: torch.nn.Module) -> Iterator[None]:
-    """Afterwards every attribute is as it was, including any that `forward` sets."""
+    """Afterwards every attribute is as it was, including any that `forward` sets, and so are the hooks."""
     saved = [(each, dict(vars(each))) for each in module.modules()]
+    # Some libraries install hooks at the first call, and set an attribute so as not to do it twice.
+    tables = [(table, table.copy()) for _, each in saved for name, table in each.items() if _is_hook_table(name, table)]
     try:
         # An override of train() may change weights, so it is not called.
         for each, _ in saved:
@@ -84,6 +87,13 @@ def _in_eval_mode(module: torch.nn.Module) -> Iterator[None]:
         for each, attributes in saved:
             vars(each).clear()
             vars(each).update(attributes)
+        for table, entries in tables:
+            table.clear()
+            table.update(entries)
+
+
+def _is_hook_table(name: str, value: Any) -> bool:
+    return name.startswith("_forward_") and isinstance(value, dict)
 
 
 def trace(flat: torch.nn.Module, examples: Mapping[str, torch.Tensor], axes: Axes) -> Traced:
@@ -203,7 +213,7 @@ def _registry(graph: torch.fx.Graph | None = None) -> _registration.ONNXRegistry
 @functools.cache
 def _shared_registry() -> _registration.ONNXRegistry:
     registry = _registration.ONNXRegistry.from_torchlib(opset_version=OPSET)
-    for operator, translate in _adaptive_pools().items():
+    for operator, translate in (_adaptive_pools() | TRANSLATIONS).items():
         registry.register_op(operator, translate)
     return registry
 

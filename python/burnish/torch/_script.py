@@ -34,6 +34,9 @@ def private_copy(
 def export(
     traced: torch.jit.ScriptModule, flat: FlatModule, examples: Mapping[str, torch.Tensor], axes: Axes
 ) -> Exported:
+    for kind in ("aten::avg_pool2d", "aten::avg_pool3d"):
+        if not all(node.inputsAt(6).node().mustBeNone() for node in traced.graph.findAllNodes(kind)):
+            raise Error("the TorchScript exporter ignores a pool's divisor_override; convert the nn.Module instead")
     return first_success(lambda attempt: _export(traced, flat, examples, attempt), axes)
 
 
