@@ -152,6 +152,16 @@ def test_torchscript(awkward, how):
     assert_matches(fast, new, x)
 
 
+def test_an_engine_that_takes_frames():
+    module = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4))
+    new, frame = retrained(module), torch.randint(256, (1, 9, 12, 3), dtype=torch.uint8)
+    fast, fresh = (
+        convert(each, [torch.ones(1, 3, 8, 8)], frames=burnish.Frames("yolo", (9, 12))) for each in (module, new)
+    )
+    fast.refit(new.state_dict())
+    torch.testing.assert_close(fast(frame), fresh(frame), rtol=0, atol=0)
+
+
 def test_a_frozen_module_is_refused():
     module = nn.Linear(2, 2).eval()
     fast = convert(torch.jit.freeze(torch.jit.script(module)), [torch.ones(1, 2)])
