@@ -43,7 +43,10 @@ void restore_or_make(Program& program, const plan::Backend& backend, const ir::B
     log_message(LogLevel::info, "{}. Planning again; save the engine to keep the new plan",
                 why_no_plan(program, backend));
   std::string made = make();
-  std::erase_if(program.plans, is_ours);
+  // What served the ranges is stale too, as when a refit has changed the kernels.
+  std::erase_if(program.plans, [&](const SavedPlan& plan) {
+    return plan.fingerprint == fingerprint && (plan.bindings == sizes || plan.bindings.empty());
+  });
   program.plans.push_back({fingerprint, BURNISH_VERSION, sizes, backend.name(), std::move(made)});
 }
 
