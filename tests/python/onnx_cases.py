@@ -115,11 +115,29 @@ def exact_inverse(case):
     return np.stack([y.real, y.imag], -1).astype(np.float32)
 
 
+def as_in_newer_onnx(*values):
+    def correct(case):
+        """ONNX 1.24 corrected this case, and now agrees with ONNX Runtime."""
+        return np.float32(values).reshape(case.outputs[0].shape)
+
+    return correct
+
+
+def at_flat_indices(case):
+    """ONNX 1.24 corrected this case's indices, which ONNX Runtime too reads as places in the output."""
+    y = np.zeros_like(case.outputs[0])
+    y.put(case.inputs[1], case.inputs[0])
+    return y
+
+
 # The right outputs of cases whose own are faulty. To match one is "disputed", which does not count as a pass.
 CORRECTIONS = {
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": without_overhang,
     "test_dft_inverse": exact_inverse,
     "test_dft_inverse_opset19": exact_inverse,
+    "test_maxunpool_export_with_output_shape": at_flat_indices,
+    "test_resize_downsample_scales_cubic_align_corners": as_in_newer_onnx(1, 2.5, 4, 7, 8.5, 10, 13, 14.5, 16),
+    "test_resize_downsample_scales_linear_align_corners": as_in_newer_onnx(1, 4),
 }
 
 
