@@ -154,6 +154,10 @@ class BURNISH_API Engine {
 
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
+  /// What a caller that brings its own memory passes as the outputs. That is `outputs()`, unless the size of one
+  /// depends on data and has a bound. Then they are at their bounds, and after them comes an int64 scalar for each such
+  /// size, named after its axis's symbol, which says how many positions are real. The rest hold anything.
+  const std::vector<TensorInfo>& buffers() const;
   /// Positions in `inputs()` and `outputs()`. An unknown name is an error that lists the known ones.
   size_t input_index(std::string_view name) const;
   size_t output_index(std::string_view name) const;
@@ -208,17 +212,19 @@ class BURNISH_API Context {
   std::vector<Tensor> run(std::span<const Tensor> inputs, Stream stream = nullptr) const;
   std::vector<Tensor> run(std::initializer_list<Tensor> inputs) const { return run(std::span(inputs)); }
   NamedTensors run(const NamedTensors& inputs, Stream stream = nullptr) const;
-  /// Runs into the caller's buffers, and waits.
+  /// Runs into the caller's memory, which is as `Engine::buffers` describes, and waits.
   void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs, Stream stream = nullptr) const;
 
   /// Only enqueues the work on `stream` if every tensor lies on the GPU, and otherwise waits. At a shape that has been
-  /// seen, nothing is allocated on the way to the device.
+  /// seen, nothing is allocated on the way to the device. An engine that runs in segments does both.
   void enqueue(std::span<const Tensor> inputs, std::span<const Tensor> outputs, Stream stream) const;
-  /// The same with fresh outputs, from `allocator` if there is one and otherwise as in `run`.
+  /// The same with fresh outputs, from `allocator` if there is one and otherwise as in `run`. It waits for a size
+  /// that depends on data.
   std::vector<Tensor> enqueue(std::span<const Tensor> inputs, Stream stream,
                               const OutputAllocator& allocator = {}) const;
 
-  /// It also makes the plan for these shapes, so it can be used to warm one up.
+  /// Those of `Engine::buffers`, with -1 for a size that has no bound and depends on data. It also makes the plan for
+  /// these shapes, so it can be used to warm one up.
   std::vector<Sizes> output_shapes(std::span<const Sizes> input_shapes) const;
 
   /// Uninitialised, contiguous memory on the engine's device.

@@ -48,6 +48,7 @@ _BUILD_TIME_INPUTS = {
     "If": [0],
     "MaxUnpool": [2],
     "MelWeightMatrix": [0, 1, 2, 3, 4],
+    "NonMaxSuppression": [3],
     "OneHot": [1],
     "Pad": [1, 3],
     "Range": [0, 1, 2],

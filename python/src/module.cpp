@@ -130,6 +130,8 @@ void bind_engine(nb::module_& module) {
           "inputs", [](const Runner& self) { return self.engine().inputs(); }, nb::rv_policy::copy)
       .def_prop_ro(
           "outputs", [](const Runner& self) { return self.engine().outputs(); }, nb::rv_policy::copy)
+      .def_prop_ro(
+          "buffers", [](const Runner& self) { return self.engine().buffers(); }, nb::rv_policy::copy)
       .def_prop_ro("device", [](const Runner& self) { return to_string(self.engine().device()); })
       .def_prop_ro("device_name", [](const Runner& self) { return self.engine().device_name(); })
       .def_prop_ro("precision", [](const Runner& self) { return to_string(self.engine().precision()); })

@@ -46,7 +46,15 @@ std::vector<Tensor> random_inputs(const Engine& engine, const std::vector<Sizes>
 
 Workload::Workload(const Engine& engine, const std::vector<Tensor>& host_inputs) : context(engine) {
   for (const Tensor& input : host_inputs) inputs.push_back(context.to_device(input));
-  for (const Tensor& output : context.run(inputs)) outputs.push_back(context.to_device(output));
+  const std::vector<Tensor> results = context.run(inputs);
+  if (engine.buffers().size() == results.size()) {
+    for (const Tensor& output : results) outputs.push_back(context.to_device(output));
+    return;
+  }
+  std::vector<Sizes> shapes(inputs.size());
+  std::ranges::transform(inputs, shapes.begin(), &Tensor::shape);
+  for (const Sizes& shape : context.output_shapes(shapes))
+    outputs.push_back(context.allocate(engine.buffers()[outputs.size()].dtype, shape));
 }
 
 double Workload::time(size_t calls) const {

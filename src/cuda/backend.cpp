@@ -11,6 +11,7 @@
 #include "cuda/shape_planner.h"
 #include "cuda/staging.h"
 #include "cuda/tuner.h"
+#include "ir/index_ranges.h"
 
 namespace burnish::cuda {
 namespace {
@@ -77,8 +78,8 @@ class CudaBackend final : public plan::Backend {
           !std::exchange(has_compiled_, true))
         log_message(LogLevel::info,
                     "compiling kernels for a new shape; an engine built with a range of shapes has them ready");
-      return make_plan({gpu_, shared_kernels_, weights_, scratch_}, shapes_.target(), std::move(schedule), std::nullopt,
-                       options.progress);
+      return make_plan({gpu_, shared_kernels_, weights_, ir::has_safe_indices(graph), scratch_}, shapes_.target(),
+                       std::move(schedule), std::nullopt, options.progress);
     }
     Target target = target_;
     target.sizes_as_arguments = !options.tune;
@@ -91,7 +92,8 @@ class CudaBackend final : public plan::Backend {
     std::optional<Schedule> schedule = catalogue.schedule(choices);
     if (!schedule) fail("a library withdrew a kernel that it had offered");
     KernelSet kernels(gpu_);
-    return make_plan({gpu_, kernels, weights_}, target, *std::move(schedule), std::move(choices), options.progress);
+    return make_plan({gpu_, kernels, weights_, ir::has_safe_indices(graph)}, target, *std::move(schedule),
+                     std::move(choices), options.progress);
   }
 
   std::unique_ptr<plan::Plan> restore(const ir::Graph& graph, std::string_view bytes) override {
@@ -108,7 +110,8 @@ class CudaBackend final : public plan::Backend {
     kernels.add(choices.kernels());
     const auto is_saved = [&](const Launch* launch) { return kernels.has(*launch); };
     if (!std::ranges::all_of(launches_of(*schedule), is_saved) || !kernels.has(restride_launch(target))) return nullptr;
-    return make_plan({gpu_, kernels, weights_}, target, *std::move(schedule), std::move(choices));
+    return make_plan({gpu_, kernels, weights_, ir::has_safe_indices(graph)}, target, *std::move(schedule),
+                     std::move(choices));
   }
 
   std::string cover(const ir::Graph& general, std::span<const ir::Bindings> samples,

@@ -192,6 +192,7 @@ Route Lowering::lower_node(const ir::Node& node) {
   if (const auto* soft = op.as<ir::Softmax>())
     return route(y, make_tactic("softmax", softmax, target, *soft, inputs[0], y, false));
   if (const auto* best = op.as<ir::TopK>()) return route(y, make_tactic("top_k", top_k, target, *best, inputs[0], y));
+  if (op.as<ir::FindTrue>()) return route(y, make_tactic("find_true", find_true, target, inputs[0], y));
   if (const auto* sum = op.as<ir::CumSum>())
     return route(y, make_tactic("running_sum", running_sum, target, *sum, inputs[0], y));
   if (const auto* rule = op.as<ir::NonMaxSuppression>())

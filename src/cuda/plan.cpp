@@ -30,7 +30,7 @@ struct Program {
     const Memory* memory;
   };
   std::vector<Patch> patches;
-  bool can_fault = false;
+  bool can_fault = false, has_safe_indices = false;
 
   char* resolve(const Memory& memory, char* arena_start, int* fault) const {
     if (memory.kind == Memory::Kind::arena) return arena_start + arena.offsets.at(&memory);
@@ -73,7 +73,7 @@ struct Instance {
 
   /// Ends a call whose launches are enqueued. An index out of range can only be reported by waiting for them.
   void finish(Staging& staging, CUstream stream) const {
-    if (staging.finish() || fault) synchronize(stream);
+    if (staging.finish() || (fault && !program->has_safe_indices)) synchronize(stream);
     if (fault && std::exchange(*fault, 0)) fail("Gather, Scatter or RoiAlign: an index is out of range");
   }
 };
@@ -247,10 +247,11 @@ plan::PlanInfo describe(const Program& program) {
 
 std::unique_ptr<plan::Plan> make_plan(const Resources& resources, const Target& target, Schedule schedule,
                                       std::optional<saved::Plan> choices, const ProgressCallback& progress) {
-  const auto& [gpu, kernels, weights, scratch] = resources;
+  const auto& [gpu, kernels, weights, has_safe_indices, scratch] = resources;
   std::vector<const Launch*> launches = launches_of(schedule);
   const auto program = std::make_shared<Program>(gpu, target.gpu.has_dependent_launch(), std::move(schedule),
                                                  Arena(launches, scratch != nullptr), restride_launch(target), scratch);
+  program->has_safe_indices = has_safe_indices;
   launches.push_back(&program->restride);
   kernels.compile(launches, progress);
   if (choices) *choices->mutable_kernels() = kernels.save(launches);

@@ -15,6 +15,8 @@ struct Resources {
   const Gpu& gpu;
   KernelSet& kernels;
   WeightStore& weights;
+  /// Otherwise a call with indices waits, to report one that is out of range.
+  bool has_safe_indices;
   /// Null for a plan that has arenas of its own.
   std::shared_ptr<SharedScratch> scratch;
 };

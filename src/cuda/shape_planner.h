@@ -42,7 +42,8 @@ class ShapePlanner {
   std::vector<Stage> lower_at(const ir::Graph& general, const ir::Bindings& sizes) const;
 
   Target target_;
-  std::optional<Repertoire> adopted_;
+  /// One for each segment of the engine.
+  std::vector<Repertoire> adopted_;
   std::map<std::pair<const ir::Graph*, ir::Bindings>, Repertoire> estimated_;
 };
 

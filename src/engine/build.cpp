@@ -6,6 +6,8 @@
 #include "engine/engine.h"
 #include "engine/frames.h"
 #include "engine/network.h"
+#include "engine/schedule.h"
+#include "ir/data_sizes.h"
 #include "passes/pipeline.h"
 
 namespace burnish {
@@ -77,9 +79,11 @@ Program make_program(ir::Graph graph, const BuildOptions& options, const ShapeCh
   Program program{.graph = std::move(graph), .workspace = options.workspace, .metadata = options.metadata};
   progress(0);
   std::vector<passes::KeptWide> widened = widen(program.graph, options);
+  passes::pad_to_bounds(program.graph, example_sizes(shapes.symbols));
   passes::optimize(program.graph);
   progress(1);
-  program.symbols = settle_symbols(program.graph, shapes);
+  program.symbols = ir::has_control(program.graph) ? settle_symbols(opening_nodes(program.graph), shapes)
+                                                   : settle_symbols(program.graph, shapes);
   progress(2);
   set_precision(program, options, std::move(widened));
   return program;

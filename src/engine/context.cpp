@@ -6,6 +6,7 @@
 #include "base/message.h"
 #include "engine/engine.h"
 #include "engine/profile.h"
+#include "engine/segments.h"
 #include "engine/text.h"
 
 namespace burnish {
@@ -73,15 +74,15 @@ void check_disjoint(const Engine::Impl& engine, const ShapedPlan& plan, Tensors 
   for (size_t i = 0; i + 1 < outputs.size(); ++i) check(outputs[i], i + 1, "output", engine.outputs[i].name);
 }
 
+void check_layout(const Tensor& output, std::string_view name, const Sizes& shape) {
+  if (output.shape() != shape)
+    fail("output '{}' has shape {}, but these inputs give {}", name, shape_text(output.shape()), shape_text(shape));
+  if (!output.is_contiguous()) fail("output '{}' must be contiguous", name);
+}
+
 void check_outputs(const Engine::Impl& engine, const ShapedPlan& plan, Tensors inputs, Tensors outputs) {
   check_tensors(outputs, engine.outputs, engine.device, "output");
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const std::string& name = engine.outputs[i].name;
-    if (outputs[i].shape() != plan.outputs[i])
-      fail("output '{}' has shape {}, but these inputs give {}", name, shape_text(outputs[i].shape()),
-           shape_text(plan.outputs[i]));
-    if (!outputs[i].is_contiguous()) fail("output '{}' must be contiguous", name);
-  }
+  for (size_t i = 0; i < outputs.size(); ++i) check_layout(outputs[i], engine.outputs[i].name, plan.outputs[i]);
   check_disjoint(engine, plan, inputs, outputs);
 }
 
@@ -98,6 +99,63 @@ void launch(const Engine::Impl& engine, const ShapedPlan& plan, Tensors inputs, 
   for (size_t i = 0; i < steps.size(); ++i) profiler(steps[i], times[i]);
 }
 
+std::vector<Tensor> run_segments(const Engine::Impl& engine, Tensors inputs, Stream stream,
+                                 const ProfilerCallback& profiler) {
+  check_tensors(inputs, engine.inputs, engine.device, "input");
+  engine::Timeline timeline;
+  std::vector<Tensor> results = engine.segments->run(engine, inputs, stream, profiler ? &timeline : nullptr);
+  const std::vector<ProfiledStep> steps = engine::rate_steps(timeline.steps, timeline.microseconds, *engine.backend);
+  for (size_t i = 0; i < steps.size(); ++i) profiler(steps[i], timeline.microseconds[i]);
+  return results;
+}
+
+/// Copies what segments gave into the outputs, unless an output is the result itself.
+void deliver(const Engine::Impl& engine, Tensors results, Tensors outputs, Stream stream) {
+  check_tensors(outputs, engine.outputs, engine.device, "output");
+  for (size_t i = 0; i < outputs.size(); ++i) check_layout(outputs[i], engine.outputs[i].name, results[i].shape());
+  for (size_t i = 0; i < outputs.size(); ++i)
+    if (outputs[i].data() != results[i].data()) engine::copy_strided(*engine.backend, results[i], outputs[i], stream);
+}
+
+std::vector<Tensor> fresh_outputs(const Engine::Impl& engine, Tensors results, bool gpu, Stream stream,
+                                  const OutputAllocator& allocator) {
+  std::vector<Tensor> outputs;
+  outputs.reserve(results.size());
+  for (const Tensor& result : results) {
+    if (allocator) {
+      outputs.push_back(allocator(outputs.size(), result.dtype(), result.shape()));
+    } else if (result.owner().use_count() == 1 && result.is_contiguous() && on_gpu(result) == gpu) {
+      outputs.push_back(result);  // no input, constant or other output shares its memory
+    } else {
+      outputs.push_back(gpu ? engine.backend->allocate(result.dtype(), result.shape(), stream)
+                            : Tensor(result.dtype(), result.shape()));
+    }
+  }
+  deliver(engine, results, outputs, stream);
+  return outputs;
+}
+
+/// The engine whose plans fill the caller's buffers, if one plan does.
+const Engine::Impl* single_plan(const Engine::Impl& engine) {
+  if (!engine.segments) [[likely]]
+    return &engine;
+  return engine.segments->bounded() ? &engine.segments->bounded()->impl() : nullptr;
+}
+
+std::vector<Sizes> segmented_shapes(const Engine::Impl& engine, Tensors inputs) {
+  const ir::Graph& graph = engine.program.graph;
+  const ir::Bindings sizes = bind_inputs(graph, engine.program.symbols, inputs);
+  std::vector<Sizes> shapes;
+  for (const ir::Port& output : graph.outputs) {
+    Sizes& shape = shapes.emplace_back();
+    for (const ir::Dim& dim : graph.type(output.value).shape) {
+      const ir::Dim size = dim.bind(sizes);
+      shape.push_back(size.is_constant() ? size.value() : -1);
+    }
+  }
+  return shapes;
+}
+
 /// A plan has already waited if a tensor lies on the host.
 bool is_pending(Tensors inputs, Tensors outputs) {
   return std::ranges::all_of(inputs, on_gpu) && std::ranges::all_of(outputs, on_gpu);
@@ -109,15 +167,19 @@ Context::Context(Engine engine, ProfilerCallback profiler)
     : engine_(std::move(engine)), profiler_(std::move(profiler)) {}
 
 void Context::enqueue(Tensors inputs, Tensors outputs, Stream stream) const {
-  const auto plan = checked_plan(engine_.impl(), inputs);
-  check_outputs(engine_.impl(), *plan, inputs, outputs);
-  launch(engine_.impl(), *plan, inputs, outputs, stream, profiler_);
+  const Engine::Impl* engine = single_plan(engine_.impl());
+  if (!engine) return deliver(engine_.impl(), run_segments(engine_.impl(), inputs, stream, profiler_), outputs, stream);
+  const auto plan = checked_plan(*engine, inputs);
+  check_outputs(*engine, *plan, inputs, outputs);
+  launch(*engine, *plan, inputs, outputs, stream, profiler_);
 }
 
 std::vector<Tensor> Context::enqueue(Tensors inputs, Stream stream, const OutputAllocator& allocator) const {
   const Engine::Impl& engine = engine_.impl();
-  const auto plan = checked_plan(engine, inputs);
   const bool gpu = std::ranges::any_of(inputs, on_gpu);
+  if (engine.segments)
+    return fresh_outputs(engine, run_segments(engine, inputs, stream, profiler_), gpu, stream, allocator);
+  const auto plan = checked_plan(engine, inputs);
   std::vector<Tensor> outputs;
   outputs.reserve(engine.outputs.size());
   for (size_t i = 0; i < engine.outputs.size(); ++i) {
@@ -161,7 +223,8 @@ std::vector<Sizes> Context::output_shapes(std::span<const Sizes> input_shapes) c
   std::vector<Tensor> placeholders;
   placeholders.reserve(input_shapes.size());
   for (const Sizes& shape : input_shapes) placeholders.push_back(Tensor::view(nullptr, DType::u8, shape));
-  return engine_.impl().plan_for(placeholders)->outputs;
+  const Engine::Impl* engine = single_plan(engine_.impl());
+  return engine ? engine->plan_for(placeholders)->outputs : segmented_shapes(engine_.impl(), placeholders);
 }
 
 Tensor Context::allocate(DType dtype, Sizes shape, Stream stream) const {

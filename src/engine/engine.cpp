@@ -8,7 +8,9 @@
 #include "engine/file.h"
 #include "engine/operators.h"
 #include "engine/samples.h"
+#include "engine/segments.h"
 #include "engine/text.h"
+#include "ir/data_sizes.h"
 #include "ir/specialize.h"
 
 namespace burnish {
@@ -18,8 +20,8 @@ namespace {
 std::vector<TensorInfo> describe_ports(const Program& program, const std::vector<ir::Port>& ports) {
   std::vector<TensorInfo> result;
   result.reserve(ports.size());
-  for (const ir::Port& port : ports)
-    result.push_back(describe(port.name, program.graph.type(port.value), program.symbols));
+  const Symbols symbols = with_counts(program.symbols, program.graph);
+  for (const ir::Port& port : ports) result.push_back(describe(port.name, program.graph.type(port.value), symbols));
   return result;
 }
 
@@ -88,7 +90,7 @@ void report_untuned(const Symbols& symbols, IfNoPlan if_no_plan) {
 
 }  // namespace
 
-Engine make_engine(Program program, std::unique_ptr<plan::Backend> backend, IfNoPlan if_no_plan,
+Engine make_engine(Program program, std::shared_ptr<plan::Backend> backend, IfNoPlan if_no_plan,
                    const ProgressCallback& progress) {
   auto impl = std::make_shared<Engine::Impl>();
   impl->inputs = describe_ports(program, program.graph.inputs);
@@ -100,13 +102,15 @@ Engine make_engine(Program program, std::unique_ptr<plan::Backend> backend, IfNo
     for (const WideLayer& wide : program.wide_layers) kept.insert(wide.layer);
     backend->allow_tf32(kept);
   }
-  if (const auto sizes = tuned_sizes(program.symbols)) {
-    impl->tuned = tuned_plan(program, *backend, *sizes, if_no_plan, progress);
+  const auto sizes = tuned_sizes(program.symbols);
+  if (!sizes && !program.is_segment) report_untuned(program.symbols, if_no_plan);
+  if (ir::has_control(program.graph)) {
+    impl->segments = std::make_shared<Segments>(program, backend, if_no_plan, progress);
   } else {
-    report_untuned(program.symbols, if_no_plan);
+    if (sizes) impl->tuned = tuned_plan(program, *backend, *sizes, if_no_plan, progress);
+    // Planning again has been announced by now, if it is needed.
+    cover_ranges(program, *backend, if_no_plan == IfNoPlan::fail ? if_no_plan : IfNoPlan::plan, progress);
   }
-  // Planning again has been announced by now, if it is needed.
-  cover_ranges(program, *backend, if_no_plan == IfNoPlan::fail ? if_no_plan : IfNoPlan::plan, progress);
   impl->program = std::move(program);
   impl->backend = std::move(backend);
   return Engine(std::move(impl));
@@ -160,6 +164,9 @@ std::string Engine::serialize() const { return frame(encode(impl_->program)); }
 
 const std::vector<TensorInfo>& Engine::inputs() const { return impl_->inputs; }
 const std::vector<TensorInfo>& Engine::outputs() const { return impl_->outputs; }
+const std::vector<TensorInfo>& Engine::buffers() const {
+  return impl_->segments && impl_->segments->bounded() ? impl_->segments->bounded()->outputs() : outputs();
+}
 size_t Engine::input_index(std::string_view name) const { return engine::index_of(inputs(), name, "input"); }
 size_t Engine::output_index(std::string_view name) const { return engine::index_of(outputs(), name, "output"); }
 
@@ -174,9 +181,13 @@ Precision Engine::precision() const {
 const std::vector<WideLayer>& Engine::wide_layers() const { return impl_->program.wide_layers; }
 const Metadata& Engine::metadata() const { return impl_->program.metadata; }
 
-std::vector<Step> Engine::steps() const { return impl_->tuned ? impl_->tuned->steps : std::vector<Step>(); }
+std::vector<Step> Engine::steps() const {
+  if (impl_->segments) return impl_->segments->steps();
+  return impl_->tuned ? impl_->tuned->steps : std::vector<Step>();
+}
 
 MemoryUse Engine::memory() const {
+  if (impl_->segments) return impl_->segments->memory();
   if (!impl_->tuned) return {};
   const plan::PlanInfo& info = impl_->tuned->plan->info();
   return {.weights = info.weight_bytes, .activations = info.arena_bytes, .live_activations = info.live_bytes};

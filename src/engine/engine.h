@@ -12,14 +12,20 @@
 
 namespace burnish {
 
+namespace engine {
+class Segments;
+}
+
 struct Engine::Impl {
   engine::Program program;
-  std::unique_ptr<plan::Backend> backend;
+  std::shared_ptr<plan::Backend> backend;
   Device device;
   std::vector<TensorInfo> inputs, outputs;
   /// The plan for the shapes that the engine is tuned for, if there are any.
   std::unique_ptr<const engine::ShapedPlan> tuned;
   mutable engine::PlanCache other_plans;
+  /// Set if the graph has control nodes. It then has the plans, and this has none.
+  std::shared_ptr<const engine::Segments> segments;
 
   /// The plan for these tensors' shapes, made if need be; one tensor for each input. It lives no longer than the
   /// engine.
@@ -32,7 +38,7 @@ namespace engine {
 enum class IfNoPlan { plan, plan_and_say_so, fail };
 
 /// Puts `program` on a device, with its saved plan for that device or a new, tuned one.
-Engine make_engine(Program program, std::unique_ptr<plan::Backend> backend, IfNoPlan if_no_plan,
+Engine make_engine(Program program, std::shared_ptr<plan::Backend> backend, IfNoPlan if_no_plan,
                    const ProgressCallback& progress = {});
 
 /// Says so if the engine's device lacks the precision that it was built for.

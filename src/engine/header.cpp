@@ -226,10 +226,12 @@ void write_plan(const SavedPlan& plan, format::Plan& to) {
     binding.set_size(size);
   }
   to.set_data(plan.data);
+  if (plan.segment != 0) to.set_segment(plan.segment);
 }
 
 SavedPlan read_plan(const format::Plan& from) {
   SavedPlan plan{from.fingerprint(), from.release(), {}, from.hardware(), from.data()};
+  plan.segment = from.segment();
   for (const format::Binding& binding : from.bindings()) plan.bindings[binding.symbol()] = binding.size();
   return plan;
 }

@@ -7,6 +7,7 @@
 #include "base/message.h"
 #include "burnish/profile.h"
 #include "engine/engine.h"
+#include "engine/segments.h"
 
 namespace burnish {
 namespace {
@@ -23,6 +24,17 @@ double median(std::vector<double> samples) {
 std::optional<double> fraction_of_limit(double work, double limit, double microseconds) {
   if (work <= 0 || limit <= 0 || microseconds <= 0) return std::nullopt;
   return work / (limit * microseconds);
+}
+
+engine::Timeline time_steps(const Engine::Impl& engine, std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+                            Stream stream) {
+  engine::Timeline timeline;
+  if (engine.segments) {
+    engine.segments->run(engine, inputs, stream, &timeline);
+    return timeline;
+  }
+  const engine::ShapedPlanPtr plan = engine.plan_for(inputs);
+  return {plan->steps, plan->plan->profile(inputs, outputs, stream)};
 }
 
 }  // namespace
@@ -43,6 +55,8 @@ std::vector<ProfiledStep> engine::rate_steps(std::span<const Step> steps, std::s
 
 Profile profile(const Engine& engine, std::span<const Tensor> inputs, std::optional<int> runs, Stream stream) {
   if (runs && *runs < 1) fail("a profile needs at least one run, not {}", *runs);
+  if (const auto& segments = engine.impl().segments; segments && segments->bounded())
+    return profile(*segments->bounded(), inputs, runs, stream);
   const Context context(engine);
   // This checks the inputs, so that an error names the one at fault.
   std::vector<Tensor> outputs = context.run(inputs, stream), resident;
@@ -60,20 +74,20 @@ Profile profile(const Engine& engine, std::span<const Tensor> inputs, std::optio
                  .runs = runs.value_or(static_cast<int>(std::clamp(kDuration / call, 5.0, 50.0)))};
 
   // The two kinds of run take turns, so that changes in clocks and load touch both alike.
-  const engine::ShapedPlanPtr plan = engine.impl().plan_for(resident);
+  const std::vector<Step> steps = time_steps(engine.impl(), resident, outputs, stream).steps;
   std::vector<double> calls;
-  std::vector<std::vector<double>> samples(plan->steps.size());
+  std::vector<std::vector<double>> samples(steps.size());
   for (int run = 0; run < result.runs; ++run) {
     // A GPU profiles in an arena of its own, which has pushed the usual one out of the cache.
     if (engine.device().is_cuda()) time_call();
     calls.push_back(time_call());
-    const std::vector<double> times = plan->plan->profile(resident, outputs, stream);
+    const std::vector<double> times = time_steps(engine.impl(), resident, outputs, stream).microseconds;
     for (size_t i = 0; i < samples.size(); ++i) samples[i].push_back(times.at(i));
   }
 
   std::vector<double> times(samples.size());
   std::ranges::transform(samples, times.begin(), median);
-  for (const ProfiledStep& step : engine::rate_steps(plan->steps, times, *engine.impl().backend))
+  for (const ProfiledStep& step : engine::rate_steps(steps, times, *engine.impl().backend))
     result.steps.push_back({step, times[result.steps.size()]});
   result.sum_microseconds = std::reduce(times.begin(), times.end());
   result.unprofiled_microseconds = median(calls);

@@ -20,6 +20,8 @@ struct SavedPlan {
   /// `Backend::name`, for messages.
   std::string hardware;
   std::string data;
+  /// Which part of a graph with control nodes it is for.
+  size_t segment = 0;
 };
 
 /// The part of an engine that belongs to no device, which is all that its file holds.
@@ -34,6 +36,8 @@ struct Program {
   std::vector<SavedPlan> plans;
   /// Null if it cannot be refitted.
   std::shared_ptr<const Blueprint> blueprint;
+  /// Whether it is only one segment of the program that a user sees.
+  bool is_segment = false;
 };
 
 }  // namespace burnish::engine

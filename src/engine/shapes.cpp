@@ -2,6 +2,7 @@
 
 #include "base/message.h"
 #include "engine/text.h"
+#include "ir/ops/control.h"
 
 namespace burnish {
 namespace {
@@ -88,6 +89,13 @@ ir::Graph specialize_at(const ir::Graph& graph, const ir::Bindings& sizes, declt
     fail("the model cannot take {}: {}",
          join(sizes, [](const auto& size) { return fmt::format("{} = {}", size.first, size.second); }), error.what());
   }
+}
+
+Symbols with_counts(Symbols symbols, const ir::Graph& graph) {
+  for (const ir::Node& node : graph.nodes)
+    if (const auto* read = node.op->as<ir::ReadSize>(); read && !read->bound.empty() && read->bound[0].is_constant())
+      symbols[*read->defines[0].as_symbol()] = {{0, read->bound[0].value()}};
+  return symbols;
 }
 
 TensorInfo describe(std::string name, const ir::TensorType& type, const Symbols& symbols) {

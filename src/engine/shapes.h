@@ -54,6 +54,9 @@ ir::Bindings bind_inputs(const ir::Graph& graph, const Symbols& symbols, std::sp
 ir::Graph specialize_at(const ir::Graph& graph, const ir::Bindings& sizes,
                         decltype(ir::specialize)* specialize = ir::specialize);
 
+/// Adds the sizes that the graph reads from data, if their bounds are constant.
+Symbols with_counts(Symbols symbols, const ir::Graph& graph);
+
 TensorInfo describe(std::string name, const ir::TensorType& type, const Symbols& symbols);
 
 }  // namespace burnish::engine

@@ -4,6 +4,7 @@
 
 #include "base/message.h"
 #include "ir/ops/attention.h"
+#include "ir/ops/control.h"
 #include "ir/ops/custom.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/indexed.h"
@@ -73,7 +74,8 @@ std::unique_ptr<Op> make_op(std::string_view name) {
     return std::make_unique<Custom>(std::string(name.substr(Custom::kPrefix.size())));
   return make_one_of<Elementwise, Conv, MatMul, Pool, AdaptivePool, Reduce, Softmax, Normalize, Attention, Reshape,
                      Transpose, Slice, Expand, Concat, Pad, Gather, GatherElements, Scatter, TopK, NonMaxSuppression,
-                     CumSum, Resize, GridSample, RoiAlign, DimValues>(name);
+                     CumSum, FindTrue, ReadSize, Trim, If, LoopInput, Loop, Resize, GridSample, RoiAlign, DimValues>(
+      name);
 }
 
 }  // namespace burnish::ir

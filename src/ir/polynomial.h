@@ -1,4 +1,4 @@
-// What a Dim is made of. Only the dim*.cpp files need this.
+// What a Dim is made of. Only what takes one apart needs this.
 #pragma once
 
 #include <algorithm>

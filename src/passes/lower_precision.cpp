@@ -10,6 +10,7 @@
 #include "ir/ops/custom.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/normalize.h"
+#include "ir/ops/ordered.h"
 #include "ir/ops/product.h"
 #include "ir/ops/reduce.h"
 #include "ir/ops/sample.h"
@@ -158,13 +159,15 @@ class Lowering {
     }
   }
 
-  /// Where an image is sampled, back to the products that it comes from: 16 bits cannot tell its pixels apart.
+  /// Boxes, and where an image is sampled, back to the products that they come from: 16 bits cannot tell pixels apart.
   void keep_positions() {
     Flags is_position = flags();
     for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
       const auto keep = [&](ValueId value) { wide_[value] = is_position[value] = true; };
       if (node->op->as<SamplingOp>()) {
         keep(node->inputs[1]);
+      } else if (node->op->as<NonMaxSuppression>()) {
+        keep(node->inputs[0]);
       } else if (is_position[node->outputs[0]] && !node->op->as<Product>()) {
         std::ranges::for_each(node->inputs, keep);
       }

@@ -11,6 +11,10 @@ namespace burnish::passes {
 /// Folds, cleans and fuses. The graph keeps its inputs, its outputs and their values at every shape.
 void optimize(ir::Graph& graph);
 
+/// Computes what it can at the bounds of the sizes that depend on data, so that no plan has to stop to read them. It
+/// comes before `optimize`. `examples` of the other sizes tell it where that would cost too much.
+void pad_to_bounds(ir::Graph& graph, const ir::Bindings& examples = {});
+
 /// A layer that `lower_precision` left wider than asked.
 struct KeptWide {
   std::string layer, reason;

@@ -1,6 +1,6 @@
-#include <algorithm>
 #include <utility>
 
+#include "ir/data_sizes.h"
 #include "passes/passes.h"
 
 namespace burnish::passes {
@@ -8,19 +8,7 @@ namespace burnish::passes {
 using namespace ir;
 
 void remove_dead(Graph& graph) {
-  std::vector<bool> live(graph.values.size());
-  for (const Port& port : graph.inputs) live[port.value] = true;
-  for (const Port& port : graph.outputs) live[port.value] = true;
-  const auto is_dead = [&](const Node& node) {
-    return std::ranges::none_of(node.outputs, [&](ValueId output) -> bool { return live[output]; });
-  };
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (is_dead(*node)) continue;
-    for (const ValueId input : node->inputs) live[input] = true;
-    for (const ValueId output : node->outputs) live[output] = true;
-  }
-  std::erase_if(graph.nodes, is_dead);
-
+  const std::vector<bool> live = drop_unneeded_nodes(graph);
   std::vector<Value> values = std::exchange(graph.values, {});
   std::vector<ValueId> ids(values.size());
   graph.values.reserve(values.size());

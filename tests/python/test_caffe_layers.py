@@ -120,6 +120,11 @@ AS_NUMPY = {
         [[1, 1, 0]],
         X[[1, 1, 0]],
     ),
+    "filter": (
+        layer("Parameter", "parameter_param { shape { dim: 2 } }", "", "i", "y") + layer("Filter", "", "x i", "r"),
+        [[0, 3]],
+        X[1:],
+    ),
     "bias": (layer("Bias", "bias_param { axis: 2 num_axes: -1 }"), [Z[0, 0]], X + Z[0, 0]),
     "clip": (layer("Clip", "clip_param { min: -0.5 max: 1 }"), [], X.clip(-0.5, 1)),
     "crop": (

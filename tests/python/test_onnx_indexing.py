@@ -155,11 +155,12 @@ def test_recurrent_attributes(operator, attributes):
     assert_matches_onnxruntime(*recurrent(operator, **attributes))
 
 
-def test_a_sequence_length_must_be_fixed_and_in_range():
-    model, feeds = recurrent("GRU", open_shapes={"x0": ["steps", 3, 6]})
-    with pytest.raises(burnish.Error, match=r"the_node.*steps.*--shape"):
-        run(model, feeds)
-    burnish.build(model, shapes={"x0": (5, 3, 6)}, device="cpu", progress=False).run(feeds)
+@pytest.mark.parametrize("operator", ["GRU", "LSTM"])
+def test_a_sequence_may_have_any_length(operator, device):
+    assert_matches_onnxruntime(*recurrent(operator, "bidirectional", [5, 1, 3], {"x0": ["steps", 3, 6]}), device)
+
+
+def test_a_sequence_length_must_be_in_range():
     with pytest.raises(burnish.Error, match="out of range"):
         run(*recurrent("GRU", lengths=[5, 6, 3]))
 
@@ -173,10 +174,10 @@ BRANCH = """g (float[N, 3] x) => (float[N, 3] y) <int64[1] three = {3}, float ha
         else_branch = b () => (float[N, 3] r) { r = my.Unknown(x) }> }"""
 
 
-def test_a_branch_on_a_fixed_size_is_settled_and_any_other_refused():
+def test_a_branch_on_a_fixed_size_is_settled_and_its_other_side_unread():
     x = floats(2, 3)
     assert_close(run(parse(BRANCH % (1, 2)), {"x": x})[0], x + 1, 1e-6)
-    with pytest.raises(burnish.Error, match=r"If node 'y'.*--shape"):
+    with pytest.raises(burnish.Error, match=r"If node 'y'.*else_branch.*my.Unknown"):
         run(parse(BRANCH % (0, 1)), {"x": x})
     with pytest.raises(burnish.Error, match=r"If node 'y'.*else_branch.*my.Unknown"):
         burnish.build(parse(BRANCH % (0, 1)), shapes={"x": (2, 3)}, device="cpu", progress=False)

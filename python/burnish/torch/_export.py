@@ -11,7 +11,7 @@ import onnx
 import onnx_ir as ir
 import torch
 from onnx_ir.passes.common import NameFixPass
-from onnxscript import version_converter
+from onnxscript import opset20, version_converter
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
 from torch.onnx._internal.exporter import _core as onnx_exporter
@@ -24,6 +24,7 @@ from ._guards import RangeFinder
 from ._onnx import DOMAIN, OPSET, Exported, Symbol, hand_over, key_list, state_error
 from ._signature import FlatModule
 from ._translations import TRANSLATIONS
+from ._vision import exportable_nms
 
 _SCOPES = "pkg.torch.onnx.name_scopes"
 
@@ -109,7 +110,8 @@ def _trace(flat: torch.nn.Module, examples: Mapping[str, torch.Tensor], axes: Ax
     )
     if isinstance(flat, FlatModule):
         flat.forget_outputs()
-    program = torch.export.export(flat, tuple(inputs), dynamic_shapes=(dynamic,), strict=False)
+    with exportable_nms():
+        program = torch.export.export(flat, tuple(inputs), dynamic_shapes=(dynamic,), strict=False)
     # Decomposing may assume more about the sizes, so it comes before the search for their ranges.
     program = onnx_exporter._prepare_exported_program_for_export(program, registry=_registry())
     _refuse_state(program)
@@ -207,7 +209,13 @@ def _runner(program: torch.export.ExportedProgram) -> Function:
 def _registry(graph: torch.fx.Graph | None = None) -> _registration.ONNXRegistry:
     registry = _shared_registry()
     _custom.teach(registry, [*_custom.registered(), *(_custom.unknown(graph, registry) if graph else [])])
+    registry.register_op(torch.ops.aten.masked_select.default, _masked_select)
     return registry
+
+
+def _masked_select(x: Any, mask: Any) -> Any:
+    x = opset20.Expand(x, opset20.Shape(mask))
+    return opset20.Compress(x, opset20.Reshape(opset20.Expand(mask, opset20.Shape(x)), [-1]))
 
 
 @functools.cache

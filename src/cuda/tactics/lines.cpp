@@ -60,6 +60,14 @@ Candidates suppress(const Target& target, const ir::NonMaxSuppression& op, const
   })};
 }
 
+Candidates find_true(const Target& target, const Operand& x, const Operand& y) {
+  return {streaming_candidate(target, "", x.bytes() + y.bytes(), [=] {
+    const auto threads =
+        x.varies(-1) ? 1024 : static_cast<int>(std::clamp<uint64_t>(std::bit_ceil<uint64_t>(x.count()), 32, 1024));
+    return KernelBuilder(target, "find_true").input("x", x).output("y", y).finish({{1, 1, 1}, threads});
+  })};
+}
+
 Candidates running_sum(const Target& target, const ir::CumSum& op, const Operand& x, const Operand& y) {
   return {streaming_candidate(target, "", x.bytes() + y.bytes(), [=] {
     const int64_t rows = y.count() / y.shape[op.axis];

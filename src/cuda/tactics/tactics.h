@@ -59,6 +59,7 @@ Candidates attention(const Target& target, const AttentionProblem& problem);
 /// Whether `attention` takes heads of that size.
 bool fits_one_kernel(const Target& target, const AttentionProblem& problem);
 Candidates top_k(const Target& target, const ir::TopK& op, const Operand& x, const Operand& y);
+Candidates find_true(const Target& target, const Operand& x, const Operand& y);
 Candidates running_sum(const Target& target, const ir::CumSum& op, const Operand& x, const Operand& y);
 Candidates suppress(const Target& target, const ir::NonMaxSuppression& op, const std::vector<Operand>& inputs,
                     const Operand& y);

@@ -1,10 +1,12 @@
 #include "import/lower/builder.h"
 
 #include <algorithm>
+#include <cstring>
 #include <numeric>
 #include <set>
 
 #include "base/message.h"
+#include "ir/ops/control.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/ordered.h"
@@ -23,6 +25,26 @@ bool has_symbolic_attribute(ir::Op& op) {
   });
 }
 
+/// Exporters repeat a few nodes, and never many, for each use of a mask.
+constexpr int kMaxComparedNodes = 64;
+
+bool are_equal_constants(const Tensor& a, const Tensor& b) {
+  return a.count() == 0 || (a.count() <= kMaxSymbolicElements && std::memcmp(a.data(), b.data(), a.bytes()) == 0);
+}
+
+bool are_computed_alike(Value a, Value b, int& budget) {
+  if (a.id() == b.id()) return true;
+  Builder& builder = a.builder();
+  const ir::Value &x = builder.graph().values[a.id()], &y = builder.graph().values[b.id()];
+  if (x.type != y.type || --budget < 0) return false;
+  if (x.constant && y.constant) return are_equal_constants(*x.constant, *y.constant);
+  const ir::Node *first = builder.producer(a), *second = builder.producer(b);
+  return first && second && first->op->text() == second->op->text() &&
+         std::ranges::equal(first->inputs, second->inputs, [&](ir::ValueId p, ir::ValueId q) {
+           return are_computed_alike({builder, p}, {builder, q}, budget);
+         });
+}
+
 }  // namespace
 
 const ir::TensorType& Value::type() const { return builder_->graph().type(id_); }
@@ -33,6 +55,7 @@ Value Builder::track(ir::ValueId id, Origin origin) {
 }
 
 Value Builder::input(std::string name, ir::TensorType type) {
+  symbols_.merge(ir::symbols_of(type.shape));
   return track(graph_.add_input(std::move(name), std::move(type)), {Dependence::data});
 }
 
@@ -66,6 +89,34 @@ Value Builder::add(std::shared_ptr<ir::Op> op, const std::vector<Value>& inputs)
   if (origins_[id].dependence == Dependence::sizes && value.dtype() == DType::i64 && fold(value))
     origins_[id].dependence = Dependence::nothing;
   return value;
+}
+
+const ir::Node* Builder::producer(Value value) const {
+  const int index = origins_[value.id()].producer;
+  return index < 0 ? nullptr : &graph_.nodes[index];
+}
+
+ir::Dim Builder::new_size() {
+  ir::Dim size = ir::new_data_size(symbols_);
+  data_sizes_.merge(size.symbols());
+  return size;
+}
+
+ir::Dim Builder::read_size(Value count, const std::optional<ir::Dim>& bound) {
+  if (const std::optional<ir::Shape> known = dims(count)) return known->front();
+  ir::ReadSize op;
+  if (bound) op.bound = {*bound};
+  for (const size_t index : reads_) {
+    const ir::Node& earlier = graph_.nodes[index];
+    int budget = kMaxComparedNodes;
+    if (earlier.op->as<ir::ReadSize>()->bound == op.bound &&
+        are_computed_alike(count, {*this, earlier.inputs[0]}, budget))
+      return earlier.op->as<ir::ReadSize>()->defines[0];
+  }
+  op.defines = {new_size()};
+  add_opaque(op.clone(), {count});
+  reads_.push_back(graph_.nodes.size() - 1);
+  return op.defines[0];
 }
 
 std::vector<Value> Builder::add_opaque(ir::OpPtr op, const std::vector<Value>& inputs) {
@@ -236,20 +287,7 @@ importer::Provenance Builder::provenance() const {
 }
 
 ir::Graph Builder::finish() && {
-  std::vector<bool> live(graph_.values.size());
-  for (const ir::Port& port : graph_.inputs) live[port.value] = true;
-  for (const ir::Port& port : graph_.outputs) live[port.value] = true;
-  const auto is_dead = [&](const ir::Node& node) {
-    return std::ranges::none_of(node.outputs, [&](ir::ValueId id) -> bool { return live[id]; }) ||
-           graph_.values[node.outputs[0]].constant;
-  };
-  for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
-    if (is_dead(*node)) continue;
-    for (const ir::ValueId id : node->inputs) live[id] = true;
-    for (const ir::ValueId id : node->outputs) live[id] = true;
-  }
-  std::erase_if(graph_.nodes, is_dead);
-
+  const std::vector<bool> live = ir::drop_unneeded_nodes(graph_);
   std::vector<ir::Value> values;
   std::vector<ir::ValueId> new_ids(live.size());
   for (size_t id = 0; id < live.size(); ++id) {

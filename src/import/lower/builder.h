@@ -16,6 +16,7 @@
 #include "import/lower/emitter.h"
 #include "import/lower/symbolic.h"
 #include "import/provenance.h"
+#include "ir/data_sizes.h"
 #include "ir/graph.h"
 
 namespace burnish::lower {
@@ -57,6 +58,7 @@ class Builder {
 
   /// The layer that the nodes added from now on belong to.
   void set_layer(std::string layer) { layer_ = std::move(layer); }
+  const std::string& layer() const { return layer_; }
   /// Names a value that has no name yet.
   void suggest_name(Value value, const std::string& name);
   void add_output(std::string name, Value value);
@@ -67,6 +69,17 @@ class Builder {
   bool precompute(Value value);
   /// The elements of an integer `value`, if they follow from the sizes of the model's inputs.
   std::optional<ir::Shape> dims(Value value);
+
+  bool depends_on_data(Value value) const { return origins_[value.id()].dependence == Dependence::data; }
+  /// The node that makes `value`, if one does, until another is added.
+  const ir::Node* producer(Value value) const;
+
+  /// A symbol for a size that depends on data, which a control node is to define.
+  ir::Dim new_size();
+  bool is_data_size(const ir::Dim& size) const { return ir::overlap(size.symbols(), data_sizes_); }
+  /// The size that `count`, an i64 scalar that is at most `bound`, holds when the engine runs. Counts that are computed
+  /// alike are the same size, as those of x[mask] and y[mask] must be.
+  ir::Dim read_size(Value count, const std::optional<ir::Dim>& bound = {});
 
   /// A value that stands for a sequence of `parts`, which are cut from `whole`. It is no tensor for a node to read.
   Value sequence(Value whole, std::vector<Value> parts);
@@ -102,6 +115,10 @@ class Builder {
   /// The values that depend on sizes and have been worked out, or found to be beyond that.
   std::unordered_map<ir::ValueId, std::optional<Symbolic>> symbolic_;
   std::unordered_map<ir::ValueId, std::vector<Value>> sequences_;
+  /// All symbols so far, and those that depend on data.
+  ir::SymbolSet symbols_, data_sizes_;
+  /// The ReadSize nodes.
+  std::vector<size_t> reads_;
   std::string layer_;
   std::set<std::string> weights_, settings_;
 };

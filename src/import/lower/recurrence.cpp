@@ -3,21 +3,11 @@
 #include <algorithm>
 
 #include "base/message.h"
+#include "import/lower/control.h"
 #include "import/lower/parts.h"
 #include "ir/ops/movement.h"
 
 namespace burnish::lower {
-
-int64_t fixed_steps(const ir::Dim& length) {
-  constexpr int64_t kMaxSteps = 16384;
-  if (!length.is_constant()) {
-    fail("its sequence length is {}, but must be fixed; give the inputs one with --shape (shapes= in Python)",
-         length.text());
-  }
-  const int64_t steps = length.value();
-  if (steps == 0 || steps > kMaxSteps) fail("it has {} steps, but must have 1 to {}", steps, kMaxSteps);
-  return steps;
-}
 
 void require_shape(std::string_view name, Value x, const ir::Shape& shape) {
   if (!std::ranges::equal(x.shape(), shape, std::not_fn(ir::known_different))) {
@@ -34,14 +24,17 @@ Value stack(std::vector<Value> parts) {
   return parts.size() == 1 ? parts.front() : add_node(ir::Concat(0), parts);
 }
 
-Value unroll(int64_t steps, bool reverse, const Step& advance, State& state) {
-  std::vector<Value> outputs(steps, state[0]);
-  for (int64_t i = 0; i < steps; ++i) {
-    const int64_t step = reverse ? steps - 1 - i : i;
-    state = advance(step, state);
-    outputs[step] = state[0];
-  }
-  return stack(outputs);
+Value recur(const Values& sequences, bool reverse, const Step& advance, State& state) {
+  LoopSpec spec{.limit = sequences[0].dim(0), .state = state, .most_unrolled = kMaxRecurrentSteps};
+  for (const Value& x : sequences) spec.scanned.push_back(reverse ? flip(x, 0) : x);
+  spec.body = [&](const Values& old, const Values& slices) {
+    const State next = advance(slices, old);
+    return LoopStep{next, {next[0]}};
+  };
+  state = loop(sequences[0].builder(), spec);
+  const Value outputs = state.back();
+  state.pop_back();
+  return reverse ? flip(outputs, 0) : outputs;
 }
 
 }  // namespace burnish::lower

@@ -1,4 +1,4 @@
-// Unrolls recurrent layers. What one step computes differs between formats, and is left to the importer.
+// Recurrent layers. What one step computes differs between formats, and is left to the importer.
 #pragma once
 
 #include <functional>
@@ -11,10 +11,11 @@ namespace burnish::lower {
 
 /// The hidden state [batch, hidden], and then LSTM's cell state.
 using State = std::vector<Value>;
-using Step = std::function<State(int64_t step, const State& state)>;
+using Step = std::function<State(const std::vector<Value>& slices, const State& state)>;
 
-/// Throws unless a sequence of this length can be unrolled.
-int64_t fixed_steps(const ir::Dim& length);
+/// A recurrent layer of a fixed length is unrolled up to this.
+inline constexpr int64_t kMaxRecurrentSteps = 16384;
+
 /// Throws if the layer's input `name` cannot have `shape`.
 void require_shape(std::string_view name, Value x, const ir::Shape& shape);
 
@@ -23,7 +24,8 @@ Value pick(Value x, int64_t index);
 /// Joins values of one shape along a new first axis.
 Value stack(std::vector<Value> parts);
 
-/// Gives the hidden states [steps, batch, hidden], and leaves the last state in `state`.
-Value unroll(int64_t steps, bool reverse, const Step& advance, State& state);
+/// Gives the hidden states [steps, batch, hidden], and leaves the last state in `state`. Each step gets one position of
+/// the first axis of each of `sequences`. A fixed number of steps is unrolled, so that they are one plan.
+Value recur(const std::vector<Value>& sequences, bool reverse, const Step& advance, State& state);
 
 }  // namespace burnish::lower

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/message.h"
+#include "import/lower/counting.h"
 #include "import/onnx/scope.h"
 
 namespace burnish::onnx {
@@ -70,6 +71,13 @@ ir::Shape NodeContext::dims(int index) {
   if (std::optional<ir::Shape> dims = builder_.dims(value)) return *std::move(dims);
   refuse_unknown_value(index, "is computed when it runs");
 }
+
+bool NodeContext::is_computed(int index) {
+  const std::optional<Value> value = optional_input(index);
+  return value && !is_float(value->dtype()) && !builder_.dims(*value);
+}
+
+ir::Shape NodeContext::sizes(int index) { return is_computed(index) ? read_sizes(input(index)) : dims(index); }
 
 Sizes NodeContext::integers(int index) {
   const ir::Shape values = dims(index);

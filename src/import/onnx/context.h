@@ -36,6 +36,7 @@ class NodeContext {
   /// For an operator that meant something else before `version`.
   void require_opset(int64_t version) const;
 
+  int input_count() const { return static_cast<int>(inputs_.size()); }
   Value input(int index);
   std::optional<Value> optional_input(int index);
   /// All of them, of which there is at least one.
@@ -44,6 +45,10 @@ class NodeContext {
   std::vector<Value> sequence(int index);
   /// The elements of an input that may depend on the sizes of the model's inputs, but not on their data.
   ir::Shape dims(int index);
+  /// Whether the node has this input, and it holds integers that are only known when the engine runs.
+  bool is_computed(int index);
+  /// `dims`, for sizes that may depend on data too, and then cannot be negative.
+  ir::Shape sizes(int index);
   /// The elements of an input that must not depend on the model's inputs at all.
   Sizes integers(int index);
   /// The same, for an input of any type.

@@ -22,6 +22,7 @@ std::vector<Family> families() {
       {"Reduction", {register_reductions, register_running}},
       {"Loss", {register_losses}},
       {"Indexing", {register_indexing}},
+      {"Sizes from data", {register_selecting}},
       {"Layout", {register_movement, register_reshapes}},
       {"Signals", {register_signal}},
       {"Features", {register_features}},

@@ -36,6 +36,7 @@ void register_reductions(Registry& registry);
 void register_reshapes(Registry& registry);
 void register_running(Registry& registry);
 void register_sampling(Registry& registry);
+void register_selecting(Registry& registry);
 void register_sequences(Registry& registry);
 void register_signal(Registry& registry);
 void register_stateful(Registry& registry);

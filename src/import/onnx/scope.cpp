@@ -145,7 +145,10 @@ std::vector<Value> Scope::inline_graph(const proto::GraphProto& graph, std::stri
     fail("its {} has {} inputs, but must have {}", attribute, graph.input_size(), inputs.size());
   Scope inner(*this, graph, nullptr);
   for (int i = 0; i < graph.input_size(); ++i) inner.define(graph.input(i).name(), inputs[i]);
-  return inner.convert_nested(attribute);
+  const std::string layer = builder_.layer();
+  std::vector<Value> results = inner.convert_nested(attribute);
+  builder_.set_layer(layer);
+  return results;
 }
 
 void Scope::call(const proto::FunctionProto& function, const proto::NodeProto& node, NodeContext& context,

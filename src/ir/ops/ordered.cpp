@@ -15,9 +15,16 @@ namespace {
 
 /// Writes the positions of the best `count` of `line`, whose elements are `stride` apart, as are the positions.
 template <class T>
-void rank_line(const T* line, int64_t stride, bool largest, std::vector<std::pair<T, int64_t>>& entries, int64_t count,
-               int64_t* positions) {
-  for (int64_t i = 0; i < std::ssize(entries); ++i) entries[i] = {line[i * stride], i};
+void rank_line(const T* line, int64_t size, int64_t stride, bool largest, std::vector<std::pair<T, int64_t>>& entries,
+               int64_t count, int64_t* positions) {
+  // Elements that were masked out rank last and in their order, so they need no sorting. There may be very many.
+  const auto is_masked = [&](int64_t i) { return largest && static_cast<double>(line[i * stride]) == -HUGE_VAL; };
+  entries.clear();
+  for (int64_t i = 0; i < size; ++i)
+    if (!is_masked(i)) entries.emplace_back(line[i * stride], i);
+  for (int64_t i = 0, place = std::ssize(entries); place < count; ++i)
+    if (is_masked(i)) positions[place++ * stride] = i;
+  count = std::min(count, std::ssize(entries));
   const auto before = [largest](const auto& a, const auto& b) {
     return scalar::ranks_before(a.first, a.second, b.first, b.second, largest);
   };
@@ -55,7 +62,7 @@ void TopK::evaluate(std::span<const Tensor> inputs, std::span<const Tensor> outp
     parallel_ranges(x.count() / size, 8 * size, [&](int64_t begin, int64_t end) {
       std::vector<std::pair<T, int64_t>> entries(size);
       for (int64_t line = begin; line < end; ++line)
-        rank_line(x.data<T>() + line / inner * size * inner + line % inner, inner, largest, entries, taken,
+        rank_line(x.data<T>() + line / inner * size * inner + line % inner, size, inner, largest, entries, taken,
                   outputs[0].data<int64_t>() + line / inner * taken * inner + line % inner);
     });
   });
@@ -92,6 +99,27 @@ void NonMaxSuppression::evaluate(std::span<const Tensor> inputs, std::span<const
       outputs[0].data<uint8_t>()[i] = keep;
     }
   });
+}
+
+std::vector<Attribute> FindTrue::attributes() { return {}; }
+
+std::vector<TensorType> FindTrue::infer(std::span<const TensorType> inputs) const {
+  require_input_count(inputs, 1);
+  if (inputs[0].dtype != DType::boolean || inputs[0].rank() != 1)
+    fail("expected a vector of bool, but got {} {}", to_string(inputs[0].dtype), shape_text(inputs[0].shape));
+  return {{DType::i64, inputs[0].shape}};
+}
+
+void FindTrue::evaluate(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const {
+  const int64_t size = inputs[0].count();
+  const auto* flags = inputs[0].data<const uint8_t>();
+  auto* positions = outputs[0].data<int64_t>();
+  int64_t found = 0;
+  for (int64_t i = 0; i < size; ++i) {
+    positions[found] = i;
+    found += flags[i] != 0;
+  }
+  std::fill(positions + found, positions + size, 0);
 }
 
 std::vector<Attribute> CumSum::attributes() { return {{"axis", &axis}}; }

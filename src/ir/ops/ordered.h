@@ -30,6 +30,11 @@ struct NonMaxSuppression final : Op {
   BURNISH_OP(NonMaxSuppression);
 };
 
+/// For a boolean vector, the i64 positions at which it is true, ascending, and then zeros up to its length.
+struct FindTrue final : Op {
+  BURNISH_OP(FindTrue);
+};
+
 /// Each element is the sum of those along `axis` up to and including it.
 struct CumSum final : Op {
   int64_t axis;

@@ -20,7 +20,7 @@ class GpuOperator : public GpuTest, public ::testing::WithParamInterface<OpCase>
     Catalogue catalogue(lower(graph, target, pretend_varying(graph, false)), nullptr);
     KernelSet kernels(gpu);
     WeightStore weights;
-    return make_plan({gpu, kernels, weights, std::make_shared<SharedScratch>(gpu)}, target,
+    return make_plan({gpu, kernels, weights, false, std::make_shared<SharedScratch>(gpu)}, target,
                      catalogue.schedule(catalogue.choose_by_estimate()).value(), std::nullopt);
   }
 

@@ -62,8 +62,8 @@ TEST(Refusals, AreAllInOneMessage) {
 TEST(Refusals, CoverWhatOnlyASubgraphReads) {
   const std::string body = node("Neg", {"a"}, {"inner"}) + node("Neg", {"inner"}, {"result"}) + output("result");
   EXPECT_REFUSED(import(kImage + node("Foo", {"x"}, {"a"}) +
-                        node("Loop", {"x"}, {"y"}, "attribute { name: 'body' type: GRAPH g { " + body + " } }")),
-                 "Foo, in 'a_node'", "Loop, in 'y_node'");
+                        node("Repeat", {"x"}, {"y"}, "attribute { name: 'body' type: GRAPH g { " + body + " } }")),
+                 "Foo, in 'a_node'", "Repeat, in 'y_node'");
 }
 
 TEST(Refusals, NothingIsIgnored) {

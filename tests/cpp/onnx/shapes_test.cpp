@@ -155,7 +155,7 @@ TEST(Symbolic, WhatCannotBeKnownIsRefused) {
   EXPECT_REFUSED(import(kSizes + node("Squeeze", {"x"}, {"y"})), "y_node", "fixed shapes");
   EXPECT_REFUSED(import(kSizes + node("ReduceSum", {"x", "n"}, {"y"})), "y_node", "'n'", "[N]");
   EXPECT_REFUSED(import(kSizes + input("z", {"2"}) + node("Cast", {"z"}, {"to"}, attribute("to", 7)) +
-                        node("Reshape", {"x", "to"}, {"y"})),
+                        node("ReduceSum", {"x", "to"}, {"y"})),
                  "y_node", "'to'", "computed when it runs");
 }
 

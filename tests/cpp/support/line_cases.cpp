@@ -33,6 +33,9 @@ void add_indexed(Cases& cases) {
 }
 
 void add_ordered(Cases& cases) {
+  for (const int size : {1, 45, 2500})
+    one(cases, "find_true_" + std::to_string(size),
+        [&](B& b) { return b.add(ir::FindTrue(), {b.input({size}, boolean)}); });
   one(cases, "top_k_of_many", [](B& b) { return b.add(ir::TopK(1, 5), {b.input({3, 1001})}); });
   one(cases, "top_k_ties", [](B& b) { return b.add(ir::TopK(1, 37, false), {b.input({2, 37, 3}, i64, 4)}); });
   one(cases, "top_k_f16", [](B& b) { return b.add(ir::TopK(0, 20), {b.input({300, 2}, f16)}); });

@@ -2,6 +2,7 @@
 #include "import/caffe/layer.h"
 
 #include "base/message.h"
+#include "import/lower/counting.h"
 #include "ir/ops/movement.h"
 
 namespace burnish::caffe {
@@ -120,6 +121,25 @@ Tops batch_reindex(Layer& layer) {
   return add_node(ir::Gather(0), {x, emit(cast(picks, DType::i64))});
 }
 
+/// Keeps the items of each bottom for which the last bottom is not zero.
+Tops filter(Layer& layer) {
+  const int count = layer.spec().bottom_size() - 1;
+  if (count < 1) fail("it needs at least one bottom before its selector");
+  const Value selector = layer.bottom(count);
+  if (selector.rank() == 0 || ir::product(selector.shape()) != selector.dim(0))
+    fail("its selector is {}, but must have one value for each item", ir::shape_text(selector.shape()));
+  const Value kept = true_positions(selector);
+  Tops tops;
+  for (int index = 0; index < count; ++index) {
+    const Value x = layer.bottom(index);
+    if (x.rank() == 0 || ir::known_different(x.dim(0), selector.dim(0)))
+      fail("its bottom {} is {}, but its selector has {} items", index, ir::shape_text(x.shape()),
+           selector.dim(0).text());
+    tops.push_back(take(x, 0, kept));
+  }
+  return tops;
+}
+
 Tops parameter(Layer& layer) {
   const auto& sizes = layer.spec().parameter_param().shape().dim();
   return layer.blob({sizes.begin(), sizes.end()}, kOffsets);
@@ -131,6 +151,7 @@ void register_movement(Registry& registry) {
   registry["BatchReindex"] = batch_reindex;
   registry["Concat"] = concatenate;
   registry["Crop"] = crop;
+  registry["Filter"] = filter;
   registry["Flatten"] = flatten;
   registry["Parameter"] = parameter;
   registry["Permute"] = permute;

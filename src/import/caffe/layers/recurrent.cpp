@@ -77,20 +77,19 @@ Tops recurrent(Layer& layer, const Cell& cell) {
     fail("it has {} bottom(s), but takes {}, or {} with a static input", bottoms, needed, needed + 1);
   }
   const Value x = layer.bottom_of_rank(3, kAnyRank);
-  const int64_t steps = fixed_steps(x.dim(0));
-  const ir::Dim streams = x.dim(1);
+  const ir::Dim steps = x.dim(0), streams = x.dim(1);
   require_shape(fmt::format("continuation indicator '{}'", layer.spec().bottom(1)), layer.bottom(1), {steps, streams});
   const Value indicators = reshape(layer.bottom(1), {steps, streams, 1});
   const Value inputs = project_inputs(layer, x, width, bottoms > needed);
   const Value weights = layer.blob({width, hidden}, spread_for(hidden));
 
-  const auto advance = [&](int64_t step, const State& old) {
-    const Value keep = pick(indicators, step);
+  const auto advance = [&](const std::vector<Value>& slices, const State& old) {
+    const Value keep = slices[1];
     // Caffe scales the state before the product. After it, the scaling joins the sum.
-    return cell.step(add_node(ir::MatMul(), {old[0], weights}) * keep + pick(inputs, step), keep, old);
+    return cell.step(add_node(ir::MatMul(), {old[0], weights}) * keep + slices[0], keep, old);
   };
   State state = first_state(layer, cell.states, streams, hidden);
-  Tops tops = unroll(steps, false, advance, state);
+  Tops tops = recur({inputs, indicators}, false, advance, state);
   if (param.expose_hidden()) {
     for (const Value last : state) tops.push_back(stack({last}));
   }

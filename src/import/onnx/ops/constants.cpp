@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/message.h"
+#include "import/lower/counting.h"
 #include "import/lower/formula.h"
 #include "import/lower/parts.h"
 #include "import/onnx/registry.h"
@@ -31,7 +32,7 @@ Tensor constant_value(NodeContext& node) {
 
 Value constant_of_shape(NodeContext& node) {
   const Tensor value = node.attribute<Tensor>("value").value_or(make_tensor<float>(DType::f32, {}, {0}));
-  return expand(scalar(node.builder().constant(value)), node.dims(0));
+  return expand(scalar(node.builder().constant(value)), node.sizes(0));
 }
 
 Value shape(NodeContext& node) {
@@ -58,8 +59,18 @@ std::optional<Value> range_of_sizes(NodeContext& node) {
   return emit(cast(steps * delta + builder.sizes(*start, {}), node.input(0).dtype()));
 }
 
+Value range_of_data(Value start, Value limit, Value delta) {
+  const Formula span = cast(limit, DType::f64) - cast(start, DType::f64);
+  const Formula count =
+      select(equal(delta, 0.0), -1.0, call(ir::Fn::relu, {call(ir::Fn::ceil, {span / cast(delta, DType::f64)})}));
+  const Value steps = count_up(start.builder(), start.builder().read_size(emit(cast(count, DType::i64))));
+  return emit(cast(cast(steps, widen(start).dtype()) * widen(delta) + widen(start), start.dtype()));
+}
+
 Value range(NodeContext& node) {
   node.require("stash_type", 1);
+  if (std::ranges::any_of(node.inputs(), [&](Value x) { return node.builder().depends_on_data(x); }))
+    return range_of_data(scalar(node.input(0)), scalar(node.input(1)), scalar(node.input(2)));
   if (const std::optional<Value> values = range_of_sizes(node)) return *values;
   const DType dtype = node.input(0).dtype();
   const double start = node.number(0), limit = node.number(1), delta = node.number(2);

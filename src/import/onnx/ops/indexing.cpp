@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/message.h"
+#include "import/lower/counting.h"
 #include "import/lower/formula.h"
 #include "import/lower/parts.h"
 #include "import/onnx/registry.h"
@@ -164,10 +165,19 @@ Value scatter_points(NodeContext& node) {
   return reshape(scatter(how, 0, matrix, indices, rows), x.shape());
 }
 
+/// For a K that depends on data. Looking it up in 0, 1, 2... makes one that is too large an error.
+Dim read_count(Value count, const Dim& size) {
+  Builder& builder = count.builder();
+  const Value wanted = emit(select(less(count, 0.0), builder.sizes({size + 1}, {}), count));
+  return min(builder.read_size(take(count_up(builder, size + 1), 0, scalar(wanted)), size), size);
+}
+
 Value top_k(NodeContext& node) {
   const Value x = node.input(0);
   const int64_t axis = resolve_axis(node.integer("axis", -1), x.rank());
-  const Shape count = node.opset() < 10 ? Shape{node.required<int64_t>("k")} : node.dims(1);
+  const Shape count = node.opset() < 10     ? Shape{node.required<int64_t>("k")}
+                      : node.is_computed(1) ? Shape{read_count(node.input(1), x.dim(axis))}
+                                            : node.dims(1);
   if (count.size() != 1) fail("its K must be one number, but is {}", ir::shape_text(count));
   node.ignore("sorted");  // Where any order will do, so will the sorted one.
   const Value indices = add_node(ir::TopK(axis, count[0], node.flag("largest", true)), {x});

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/message.h"
+#include "import/lower/counting.h"
 #include "import/lower/formula.h"
 #include "import/onnx/registry.h"
 #include "ir/ops/view.h"
@@ -22,16 +23,23 @@ Value cut(Value x, const ir::Slice& slice) {
 
 Value slice(NodeContext& node) {
   const Value x = node.input(0);
-  const auto starts = node.moved_dims("starts", 10, 1), ends = node.moved_dims("ends", 10, 2);
-  if (!starts || !ends) fail("its starts or ends are missing");
-  const size_t count = starts->size();
+  const auto bounds = [&](std::string_view name, int index) {
+    if (node.opset() >= 10 && node.is_computed(index)) return elements(node.input(index));
+    const std::optional<ir::Shape> sizes = node.moved_dims(name, 10, index);
+    if (!sizes) fail("its starts or ends are missing");
+    std::vector<Value> values;
+    for (const Dim& size : *sizes) values.push_back(node.builder().sizes({size}, {}));
+    return values;
+  };
+  const std::vector<Value> starts = bounds("starts", 1), ends = bounds("ends", 2);
+  const size_t count = starts.size();
   const Sizes axes = resolve_axes(node.moved_integers("axes", 10, 3).value_or(axis_range(0, count)), x.rank());
   const Sizes steps = node.moved_integers("steps", 10, 4).value_or(Sizes(count, 1));
-  if (ends->size() != count || axes.size() != count || steps.size() != count) {
-    fail("it has {} starts, {} ends, {} axes and {} steps", count, ends->size(), axes.size(), steps.size());
+  if (ends.size() != count || axes.size() != count || steps.size() != count) {
+    fail("it has {} starts, {} ends, {} axes and {} steps", count, ends.size(), axes.size(), steps.size());
   }
   ir::Slice op = whole(x);
-  for (size_t i = 0; i < count; ++i) burnish::lower::narrow(op, axes[i], (*starts)[i], (*ends)[i], steps[i]);
+  for (size_t i = 0; i < count; ++i) burnish::lower::narrow(op, axes[i], starts[i], ends[i], steps[i]);
   return cut(x, op);
 }
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/message.h"
+#include "import/lower/counting.h"
 #include "import/onnx/registry.h"
 
 namespace burnish::onnx {
@@ -9,7 +10,9 @@ namespace {
 
 Value reshape_to(NodeContext& node) {
   const Value x = node.input(0);
-  return reshape(x, burnish::lower::reshaped(x.shape(), node.dims(1), !node.flag("allowzero")));
+  const bool zero_copies = !node.flag("allowzero");
+  const ir::Shape asked = node.is_computed(1) ? read_new_shape(x, node.input(1), zero_copies) : node.dims(1);
+  return reshape(x, burnish::lower::reshaped(x.shape(), asked, zero_copies));
 }
 
 Value flatten(NodeContext& node) {
@@ -52,7 +55,7 @@ Value permute(NodeContext& node) {
 
 Value broadcast_to(NodeContext& node) {
   const Value x = node.input(0);
-  return expand(x, ir::broadcast(x.shape(), node.dims(1)));
+  return expand(x, ir::broadcast(x.shape(), node.sizes(1)));
 }
 
 /// Each repeated axis gets a new one in front, along which the input is broadcast.
@@ -97,7 +100,7 @@ void register_reshapes(Registry& registry) {
   registry["Reshape"] = reshape_to;
   registry["SpaceToDepth"] = space_to_depth;
   registry["Squeeze"] = squeeze_axes;
-  registry["Tile"] = [](NodeContext& node) { return tile(node.input(0), node.dims(1)); };
+  registry["Tile"] = [](NodeContext& node) { return tile(node.input(0), node.sizes(1)); };
   registry["Transpose"] = permute;
   registry["Unsqueeze"] = unsqueeze;
 }

@@ -1,7 +1,9 @@
-// Operators that go along a sequence. Recurrent layers are unrolled, after one product for the inputs of all steps.
+// Operators that go along a sequence. A recurrent layer is one product for the inputs of all steps, and then
+// the steps: unrolled if their number is fixed, and otherwise a loop.
 #include <deque>
 
 #include "base/message.h"
+#include "import/lower/control.h"
 #include "import/lower/formula.h"
 #include "import/lower/parts.h"
 #include "import/lower/recurrence.h"
@@ -171,17 +173,16 @@ struct Kind {
 };
 
 /// Past its length, a sequence keeps its state and gives zeros.
-Value unroll_cell(const Cell& cell, int64_t steps, bool reverse, const std::optional<Value>& lengths, State& state) {
-  std::optional<Value> is_running;
-  if (lengths) is_running = emit(less(positions(cell.inputs, 0), reshape(*lengths, {lengths->dim(0), 1})));
-  const auto advance = [&](int64_t step, const State& old) {
-    State next = cell.step(pick(cell.inputs, step), old);
-    if (!is_running) return next;
-    for (size_t j = 0; j < next.size(); ++j) next[j] = emit(select(pick(*is_running, step), next[j], old[j]));
+Value run_cell(const Cell& cell, bool reverse, const std::optional<Value>& lengths, State& state) {
+  Values scanned = {cell.inputs};
+  if (lengths) scanned.push_back(emit(less(positions(cell.inputs, 0), reshape(*lengths, {lengths->dim(0), 1}))));
+  const auto advance = [&](const Values& slices, const State& old) {
+    State next = cell.step(slices[0], old);
+    for (size_t j = 0; lengths && j < next.size(); ++j) next[j] = emit(select(slices[1], next[j], old[j]));
     return next;
   };
-  const Value outputs = unroll(steps, reverse, advance, state);
-  return is_running ? emit(select(*is_running, outputs, 0.0)) : outputs;
+  const Value outputs = recur(scanned, reverse, advance, state);
+  return lengths ? emit(select(scanned[1], outputs, 0.0)) : outputs;
 }
 
 /// An input of the given shape, with the batch second even if the node has it first. One that is missing is all zeros.
@@ -201,8 +202,7 @@ Value recurrent(NodeContext& node, const Kind& kind) {
   }
   const bool batch_first = node.flag("layout");
   const Value x = batch_first ? transpose(given, {1, 0, 2}) : given;
-  const int64_t steps = fixed_steps(x.dim(0));
-  const Dim batch = x.dim(1);
+  const Dim steps = x.dim(0), batch = x.dim(1);
   const int way = node.choice("direction", {"forward", "reverse", "bidirectional"}), directions = way == 2 ? 2 : 1;
   const std::optional<int64_t> declared = node.attribute<int64_t>("hidden_size");
   const Dim hidden = declared ? *declared : recurrence.dim(2), width = hidden * kind.gates;
@@ -228,7 +228,7 @@ Value recurrent(NodeContext& node, const Kind& kind) {
     for (int j = 0; j < kind.states; ++j) {
       state.push_back(pick(input_or_zeros(node, 5 + j, "initial state", {directions, batch, hidden}), index));
     }
-    outputs.push_back(unroll_cell(kind.cell(node, direction), steps, way == 1 || index == 1, lengths, state));
+    outputs.push_back(run_cell(kind.cell(node, direction), way == 1 || index == 1, lengths, state));
     for (int j = 0; j < kind.states; ++j) last_states[j].push_back(state[j]);
   }
   for (int j = 0; j < kind.states; ++j) {

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "base/message.h"
+#include "import/lower/control.h"
 #include "import/lower/formula.h"
 #include "import/lower/parts.h"
 #include "import/lower/recurrence.h"
@@ -67,31 +68,30 @@ class LinearAttention {
     node_.ignore("chunk_size");  // It is a hint that changes no result.
 
     // The state is kept transposed, as the core's product takes it.
-    Value state = transposed(past ? emit(cast(*past, DType::f32)) : expand(constant_like(v, 0), state_shape));
-    std::vector<Value> outputs, states;
-    for (int64_t t = 0, steps = length_ == 0 ? 0 : fixed_steps(length_); t < steps; ++t) {
-      if (decay) state = emit(state * pick(*decay, t));
-      Value update = pick(v, t);
-      if (beta) update = emit((update - add_node(ir::MatMul(), {pick(k, t), state})) * pick(*beta, t));
-      state = emit(state + transposed(update) * pick(k, t));
-      outputs.push_back(add_node(ir::MatMul(), {pick(q, t), state}));
-      states.push_back(state);
-    }
+    const Value first = transposed(past ? emit(cast(*past, DType::f32)) : expand(constant_like(v, 0), state_shape));
+    LoopSpec spec{.limit = length_, .state = {first}, .scanned = {q, k, v}, .most_unrolled = kMaxRecurrentSteps};
+    for (const std::optional<Value>& rate : {decay, beta})
+      if (rate) spec.scanned.push_back(*rate);
+    const bool keeps_states = node_.output_count() > 2;
+    spec.body = [&, decays = decay.has_value(), corrects = beta.has_value()](const Values& old, const Values& now) {
+      Value state = decays ? emit(old[0] * now[3]) : old[0], update = now[2];
+      if (corrects) update = emit((update - add_node(ir::MatMul(), {now[1], state})) * now.back());
+      state = emit(state + transposed(update) * now[1]);
+      LoopStep step{{state}, {add_node(ir::MatMul(), {now[0], state})}};
+      if (keeps_states) step.parts.push_back(state);
+      return step;
+    };
+    const Values results = loop(node_.builder(), spec);
 
     const DType dtype = node_.input(0).dtype(), state_dtype = past ? past->dtype() : dtype;
-    node_.set_output(1, emit(cast(transposed(state), state_dtype)));
-    node_.set_output(2, emit(cast(transposed(in_time(states, state.shape(), v)), state_dtype)));
-    const Value y = in_time(outputs, {batch_, heads_, group_, width}, v);
+    node_.set_output(1, emit(cast(transposed(results[0]), state_dtype)));
+    if (keeps_states) node_.set_output(2, emit(cast(transposed(move_axis(results[2], 0, 1)), state_dtype)));
+    const Value y = move_axis(results[1], 0, 1);
     return reshape(emit(cast(y * scale(depth), dtype)), {batch_, length_, heads_ * group_ * width});
   }
 
  private:
   static Value transposed(Value x) { return move_axis(x, x.rank() - 2, x.rank() - 1); }
-
-  /// Joins the values of the steps, which have `shape`, along a new axis 1.
-  static Value in_time(const std::vector<Value>& steps, const Shape& shape, Value like) {
-    return move_axis(steps.empty() ? expand(constant_like(like, 0), joined({0}, shape)) : stack(steps), 0, 1);
-  }
 
   /// f32 [time, batch, state heads, rows, size], from an input whose `given` heads each serve several state heads.
   Value by_head(int index, int64_t given, int64_t rows) const {

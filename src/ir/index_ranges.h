@@ -1,0 +1,24 @@
+// Proves indices to be in range from the way that they are made, so that nothing need wait to report a bad one.
+#pragma once
+
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace burnish::ir {
+
+enum class Indices {
+  unproved,
+  /// In range, but some may count from the end.
+  in_range,
+  /// In range and not negative. So are those of a node that takes none.
+  from_front,
+};
+
+/// For each node.
+std::vector<Indices> check_indices(const Graph& graph);
+
+/// Whether no node can meet an index out of range, whatever the inputs are.
+bool has_safe_indices(const Graph& graph);
+
+}  // namespace burnish::ir
