@@ -14,6 +14,9 @@ inline constexpr const char* kFrameRecipeKey = "frame_recipe";
 BURNISH_API Tensor frame_view(const void* data, ImageRecipe::Size size, int64_t channels, int64_t pitch,
                               Device device = {});
 
+/// What `decode_image` gave, as a batch of one frame of that format.
+BURNISH_API Tensor as_frame(const Tensor& image, std::string_view format);
+
 /// Takes a position in the network's input back to the frame: `x * scale_x + offset_x`, and likewise for y.
 struct FrameMapping {
   double scale_x, scale_y, offset_x, offset_y;

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "burnish/network.h"
 #include "burnish/tensor.h"
 
 namespace burnish {
@@ -66,5 +67,12 @@ inline constexpr const char* kImageRecipeKey = "image_recipe";
 /// NCHW, NHWC, CHW or HWC, with one channel (grey) or three, and -1 where a size is free.
 BURNISH_API Tensor preprocess(const Tensor& image, const ImageRecipe& recipe, DType dtype,
                               std::span<const int64_t> shape);
+/// The same for a network's input.
+BURNISH_API Tensor image_input(const Tensor& image, const ImageRecipe& recipe, const TensorInfo& input);
+
+/// Whether the name ends in .jpg, .jpeg or .png, in either case.
+BURNISH_API bool is_named_as_image(const std::filesystem::path& path);
+/// Those files in a folder and the folders below it, sorted, but for hidden ones. Throws if there are none.
+BURNISH_API std::vector<std::filesystem::path> find_images(const std::filesystem::path& folder);
 
 }  // namespace burnish

@@ -6,14 +6,19 @@ from types import ModuleType
 
 from . import _core
 from ._build import build, load
+from ._compare import compare
 from ._core import (
+    Comparison,
     Dimension,
     Engine,
     Error,
     Frames,
+    LayerPrecision,
     Network,
+    PrecisionReport,
     Profile,
     StepTime,
+    TensorError,
     TensorInfo,
     Value,
     devices,
@@ -26,18 +31,23 @@ from ._core import (
 from ._operators import CudaKernel, TensorSpec, register_operator
 
 __all__ = [
+    "Comparison",
     "CudaKernel",
     "Dimension",
     "Engine",
     "Error",
     "Frames",
+    "LayerPrecision",
     "Network",
+    "PrecisionReport",
     "Profile",
     "StepTime",
+    "TensorError",
     "TensorInfo",
     "TensorSpec",
     "Value",
     "build",
+    "compare",
     "devices",
     "frame_mapping",
     "load",

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _core
 from ._core import Engine, Error, Frames, Network
+from ._samples import Calibration, Samples, open_samples
 
 if TYPE_CHECKING:
     import onnx
@@ -54,7 +55,7 @@ def as_list(names: str | Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
-def _open(model: Any, weights: str | os.PathLike[str] | Mapping[str, Any] | None) -> Network:
+def open_model(model: Any, weights: str | os.PathLike[str] | Mapping[str, Any] | None) -> Network:
     if isinstance(model, str | os.PathLike):
         if not isinstance(weights, Mapping):
             return Network.from_file(model, weights)
@@ -77,6 +78,11 @@ def build(
     *,
     device: str = "auto",
     precision: str | None = None,
+    calibration: Samples | None = None,
+    tolerance: float | None = None,
+    preprocess: str | None = None,
+    calibration_method: str = "auto",
+    calibration_cache: str | os.PathLike[str] | None = None,
     shapes: Shapes | None = None,
     frames: Frames | None = None,
     outputs: str | Sequence[str] = (),
@@ -91,8 +97,15 @@ def build(
         weights: A `.caffemodel` for a Caffe model. For an ONNX model, a `.wts` file or a `state_dict` that replaces
             all of its weights by name.
         device: "cpu", "cuda" or "cuda:N". "auto" is the first GPU, or the CPU where there is none.
-        precision: "fp32", "tf32", "fp16" or "bf16", the narrowest type to compute in. None keeps the model's own.
-            Inputs and outputs always keep the model's types.
+        precision: "fp32", "tf32", "fp16", "bf16", "int8" or "fp8", the narrowest type to compute in, or "auto" for the
+            fastest mix that keeps to `tolerance`. None keeps the model's own. Inputs and outputs keep their types.
+        calibration: Real inputs, which "int8", "fp8" and "auto" need: an array, an iterable of inputs such as a
+            `DataLoader`, or a folder. With "fp16" they show which layers come near its range.
+        tolerance: The relative L2 error allowed in each output, on those inputs. The default is 0.01 for "auto", and
+            0.15 for "int8" and "fp8". `math.inf` sets no limit, and checks nothing.
+        preprocess: The recipe for a folder of images: "torchvision", "caffe" or "yolo", and any settings.
+        calibration_method: "minmax", "percentile", "entropy" or "mse". "auto" measures which errs least.
+        calibration_cache: A file that keeps what calibration found. Once written, it stands in for `calibration`.
         shapes: For each input name, one shape or (min, opt, max). An input left out keeps its dynamic axes.
         frames: Compiles an image recipe into the engine, which then takes 8-bit video frames.
         outputs: Any named tensors, to give instead of the model's own outputs.
@@ -102,7 +115,7 @@ def build(
     """
     ranges = parse_shapes(shapes)
     return _core.build(
-        _open(model, weights),
+        open_model(model, weights),
         device=str(device),
         precision=precision,
         shapes=ranges,
@@ -112,6 +125,9 @@ def build(
         keep_fp32=as_list(keep_fp32),
         workspace=workspace,
         progress=progress_callback(progress),
+        calibration=Calibration(
+            open_samples(calibration, preprocess), tolerance, calibration_method, calibration_cache
+        ),
     )
 
 

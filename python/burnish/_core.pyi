@@ -72,6 +72,32 @@ class Engine:
     def device_name(self) -> str: ...
     @property
     def precision(self) -> str: ...
+    @property
+    def precision_report(self) -> PrecisionReport: ...
+
+class LayerPrecision:
+    layer: str
+    dtype: str
+    reason: str
+    share: float
+
+class PrecisionReport:
+    layers: list[LayerPrecision]
+    calibration: str
+    error: float | None
+
+class TensorError:
+    layers: list[str]
+    dtype: str
+    error: float
+    peak: float
+
+class Comparison:
+    layers: list[TensorError]
+    outputs: list[TensorError]
+    tolerance: float
+    passed: bool
+    first_fault: TensorError | None
 
 _Path = str | os.PathLike[str]
 _PerAxis = int | Sequence[int]
@@ -216,7 +242,9 @@ def build(
     workspace: int | None,
     progress: Callable[[str, int, int], object] | None,
     frames: Frames | None = None,
+    calibration: object = None,
 ) -> Engine: ...
+def compare(network: Network, engine: Engine, source: object, tolerance: float | None) -> Comparison: ...
 def load(
     path: str | os.PathLike[str], device: str, replan: bool, progress: Callable[[str, int, int], object] | None
 ) -> Engine: ...

@@ -9,6 +9,7 @@ from torch.utils import _pytree as pytree
 
 from ._build import Shape, parse_shapes
 from ._core import Error
+from ._samples import Calibration, open_samples
 from .torch import ConvertedModule
 from .torch._axes import plan_axes
 from .torch._conversion import Conversion
@@ -33,6 +34,15 @@ class trt:
         ENTROPY_CALIBRATION = 1
         ENTROPY_CALIBRATION_2 = 2
         MINMAX_CALIBRATION = 3
+
+
+_METHODS: dict[int | None, str] = {
+    None: "auto",
+    trt.CalibrationAlgoType.LEGACY_CALIBRATION: "percentile",
+    trt.CalibrationAlgoType.ENTROPY_CALIBRATION: "entropy",
+    trt.CalibrationAlgoType.ENTROPY_CALIBRATION_2: "entropy",
+    trt.CalibrationAlgoType.MINMAX_CALIBRATION: "minmax",
+}
 
 
 class TRTModule(ConvertedModule):
@@ -82,6 +92,7 @@ def torch2trt(
     int8_calib_batch_size: int = 1,
     onnx_opset: int | None = None,
     fallback: bool = False,
+    tolerance: float | None = None,
     **others: Any,
 ) -> TRTModule:
     """Converts `module`, called with `inputs`, for the device that they are on.
@@ -90,21 +101,23 @@ def torch2trt(
         input_names, output_names: Names for the engine's tensors, in flattened order.
         log_level: `trt.Logger.INFO` and `VERBOSE` show progress.
         fp16_mode: Whether to compute in FP16. Inputs and outputs keep their types.
+        int8_mode: Whether to compute in INT8, calibrated on `int8_calib_dataset`, or else on `inputs`.
+        int8_calib_algorithm: A `trt.CalibrationAlgoType`. By default, the one that errs least.
+        tolerance: The relative L2 error that `int8_mode` keeps to, 0.15 by default.
         max_workspace_size: The most scratch memory that one step may use, in bytes.
         min_shapes, opt_shapes, max_shapes: A shape for each tensor, nested like `inputs` or in one list.
         max_batch_size: Limits the batch axis, which otherwise has no limit.
         fallback: Whether operators that Burnish lacks run in PyTorch.
 
-    `strict_type_constraints`, `keep_network`, `use_onnx` and `onnx_opset` choose among TensorRT's ways to the same
-    result, and have no effect. INT8 is not supported yet.
+    `strict_type_constraints`, `keep_network`, `use_onnx`, `onnx_opset` and `int8_calib_batch_size` choose among
+    TensorRT's ways to the same result, and have no effect.
     """
     if dla := [name for name in others if name in _DLA_OPTIONS]:
         raise Error(f"{', '.join(dla)}: Burnish does not run on the DLA; leave its options out")
     if others:
         raise Error(f"torch2trt has no option {', '.join(others)}")
-    if int8_mode or int8_calib_dataset is not None:
-        option = "int8_mode" if int8_mode else "int8_calib_dataset"
-        raise Error(f"{option}: INT8 is not supported yet; leave out the int8 options and use fp16_mode=True")
+    if int8_calib_dataset is not None and not int8_mode:
+        raise Error("int8_calib_dataset is given, but int8_mode is not")
 
     conversion = Conversion(module, inputs, fallback=fallback, input_names=input_names, output_names=output_names)
     lows, opts, highs = [
@@ -114,9 +127,14 @@ def torch2trt(
     if lows or opts or highs or max_batch_size is not None:
         ranges = _ranges(conversion.tensors, lows, opts, highs, max_batch_size)
         conversion.axes = plan_axes(conversion.tensors, parse_shapes(ranges))
+    samples = [list(conversion.tensors.values())] if int8_calib_dataset is None else int8_calib_dataset
+    method = _METHODS.get(int8_calib_algorithm, str(int8_calib_algorithm))
     return conversion.build(
         TRTModule,
-        precision="fp16" if fp16_mode else None,
+        precision="int8" if int8_mode else "fp16" if fp16_mode else None,
+        calibration=Calibration(open_samples(samples), tolerance, method)
+        if int8_mode
+        else Calibration(None, tolerance),
         workspace=max_workspace_size or None,
         progress=int(log_level) >= trt.Logger.INFO,
     )

@@ -63,12 +63,13 @@ nb::object wrap(const Tensor& tensor) {
                                          device.index));
 }
 
-/// NumPy gets its bfloat16 from the ml_dtypes package, and cannot take one through a buffer.
+/// NumPy gets its bfloat16 and FP8 from the ml_dtypes package, and cannot take those through a buffer.
 nb::object to_numpy(const Tensor& tensor) {
-  if (tensor.dtype() != DType::bf16) return wrap<nb::numpy>(tensor);
-  const Tensor bits =
-      Tensor::view(tensor.data(), DType::u16, tensor.shape(), tensor.device(), tensor.strides(), tensor.owner());
-  return wrap<nb::numpy>(bits).attr("view")(nb::module_::import_("ml_dtypes").attr("bfloat16"));
+  if (tensor.dtype() != DType::bf16 && tensor.dtype() != DType::f8e4m3) return wrap<nb::numpy>(tensor);
+  const Tensor bits = Tensor::view(tensor.data(), tensor.dtype() == DType::bf16 ? DType::u16 : DType::u8,
+                                   tensor.shape(), tensor.device(), tensor.strides(), tensor.owner());
+  return wrap<nb::numpy>(bits).attr("view")(
+      nb::module_::import_("ml_dtypes").attr(std::string(to_string(tensor.dtype())).c_str()));
 }
 
 /// The module that holds `from_dlpack` for the library that `array` belongs to, or None.

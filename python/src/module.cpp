@@ -8,10 +8,12 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include "burnish/precision.h"
 #include "burnish/refit.h"
 #include "frames.h"
 #include "network.h"
 #include "operators.h"
+#include "precision.h"
 #include "profile.h"
 #include "runner.h"
 
@@ -35,7 +37,8 @@ Runner build_engine(const Network& network, std::string_view device, std::option
                     const std::map<std::string, std::tuple<std::optional<Sizes>, Sizes, std::optional<Sizes>>>& shapes,
                     const std::map<std::string, std::pair<int64_t, std::optional<int64_t>>>& bounds,
                     std::vector<std::string> outputs, std::vector<std::string> keep_fp32,
-                    std::optional<size_t> workspace, nb::handle progress, const std::optional<Frames>& frames) {
+                    std::optional<size_t> workspace, nb::handle progress, const std::optional<Frames>& frames,
+                    nb::handle calibration) {
   BuildOptions options{.device = parse_device(device),
                        .outputs = std::move(outputs),
                        .keep_fp32 = std::move(keep_fp32),
@@ -43,6 +46,7 @@ Runner build_engine(const Network& network, std::string_view device, std::option
                        .progress = interruptible(progress)};
   options.frames = frames;
   if (precision) options.precision = parse_precision(*precision);
+  set_calibration(options, calibration, network);
   for (const auto& [name, range] : shapes) options.shapes[name] = std::make_from_tuple<ShapeRange>(range);
   for (const auto& [symbol, ends] : bounds) {
     options.bounds[symbol] = {ends.first, ends.second.value_or(Bounds::unbounded)};
@@ -135,6 +139,9 @@ void bind_engine(nb::module_& module) {
       .def_prop_ro("device", [](const Runner& self) { return to_string(self.engine().device()); })
       .def_prop_ro("device_name", [](const Runner& self) { return self.engine().device_name(); })
       .def_prop_ro("precision", [](const Runner& self) { return to_string(self.engine().precision()); })
+      .def_prop_ro(
+          "precision_report", [](const Runner& self) { return precision_report(self.engine()); },
+          "Each layer's precision and the reason for it.")
       .def("__repr__", describe);
 }
 
@@ -156,10 +163,12 @@ NB_MODULE(_core, module) {
   }
 
   bind_network(module);
+  bind_precision(module);
   bind_operators(module);
   bind_frames(module);
   module.def("build", build_engine, "network"_a, "device"_a, "precision"_a.none(), "shapes"_a, "bounds"_a, "outputs"_a,
-             "keep_fp32"_a, "workspace"_a.none(), "progress"_a.none(), "frames"_a.none() = nb::none(), WithoutGil());
+             "keep_fp32"_a, "workspace"_a.none(), "progress"_a.none(), "frames"_a.none() = nb::none(),
+             "calibration"_a.none() = nb::none(), WithoutGil());
   module.def("load", load_engine, "path"_a, "device"_a, "replan"_a, "progress"_a.none(), WithoutGil());
   module.def("serialize", serialize_engine, "engine"_a);
   module.def("deserialize", deserialize_engine, "bytes"_a, "device"_a);

@@ -1,3 +1,4 @@
+#include "burnish/precision.h"
 #include "commands.h"
 #include "files.h"
 #include "messages.h"
@@ -12,7 +13,7 @@ void BuildCommand::execute() const {
   if (!source.is_engine()) check_can_write_result(output, model);
 
   Metadata metadata;
-  if (!recipe.empty()) metadata[kImageRecipeKey] = to_string(*source.recipe(recipe));
+  if (!model.recipe.empty()) metadata[kImageRecipeKey] = to_string(*source.recipe(model.recipe));
   const Engine engine = source.engine(source.shapes(), metadata);
   engine.save(output);
 
@@ -21,6 +22,7 @@ void BuildCommand::execute() const {
              engine.device_name(), stopwatch.seconds());
   for (const TensorInfo& info : engine.inputs()) fmt::print("  input  {}: {}\n", info.name, to_string(info));
   for (const TensorInfo& info : engine.outputs()) fmt::print("  output {}: {}\n", info.name, to_string(info));
+  if (source.has_samples() || model.calibration_cache) fmt::print("\n{}\n", to_string(precision_report(engine)));
 }
 
 }  // namespace burnish::cli

@@ -10,6 +10,14 @@
 
 namespace burnish::cli {
 
+struct RecipeArguments {
+  std::string preset;
+  /// Names and values for ImageRecipe::set.
+  std::vector<std::pair<std::string, std::string>> settings;
+
+  bool empty() const { return preset.empty() && settings.empty(); }
+};
+
 /// A model or an engine, and how to build or load it.
 struct ModelArguments {
   std::filesystem::path path;
@@ -22,19 +30,16 @@ struct ModelArguments {
   std::optional<size_t> workspace;
   bool no_replan = false;
   std::optional<std::string> frames, frame_format, frame_input;
-};
-
-struct RecipeArguments {
-  std::string preset;
-  /// Names and values for ImageRecipe::set.
-  std::vector<std::pair<std::string, std::string>> settings;
-
-  bool empty() const { return preset.empty() && settings.empty(); }
+  RecipeArguments recipe;
+  std::optional<std::string> calibrate, calibration_cache;
+  std::string calibration_method = "auto";
+  std::optional<double> tolerance;
+  /// Set where an 8-bit engine is only timed.
+  bool calibrate_on_noise = false;
 };
 
 struct BuildCommand {
   ModelArguments model;
-  RecipeArguments recipe;
   std::filesystem::path output;
 
   void execute() const;
@@ -44,13 +49,18 @@ struct RefitCommand {
   std::string engine, weights, output;
   std::string device = "auto";
   bool no_replan = false;
+  RecipeArguments recipe;
+  std::optional<std::string> calibrate, calibration_cache;
+  std::string calibration_method = "auto";
+  std::optional<double> tolerance;
+  /// Set where an 8-bit engine is only timed.
+  bool calibrate_on_noise = false;
 
   void execute() const;
 };
 
 struct RunCommand {
   ModelArguments model;
-  RecipeArguments recipe;
   std::vector<std::string> inputs;
   std::optional<std::string> output, labels;
   std::optional<int> top;
@@ -79,6 +89,18 @@ struct ProfileCommand {
 struct InspectCommand {
   ModelArguments model{.allow_random_weights = true};
   std::optional<std::string> html;
+  bool json = false;
+
+  void execute() const;
+};
+
+struct CompareCommand {
+  std::filesystem::path model, engine;
+  std::optional<std::string> weights;
+  std::string device = "auto";
+  std::vector<std::string> inputs;
+  RecipeArguments recipe;
+  std::optional<double> tolerance;
   bool json = false;
 
   void execute() const;

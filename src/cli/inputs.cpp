@@ -1,7 +1,6 @@
 #include "inputs.h"
 
 #include <algorithm>
-#include <cctype>
 
 #include "burnish/npy.h"
 #include "files.h"
@@ -21,37 +20,13 @@ bool holds_image(const fs::path& path) {
   fail("cannot read '{}': it is not a .npy, JPEG or PNG file", path.string());
 }
 
-bool is_named_as_image(const fs::path& path) {
-  std::string extension = path.extension();
-  for (char& c : extension) c = std::tolower(static_cast<unsigned char>(c));
-  return extension == ".jpg" || extension == ".jpeg" || extension == ".png";
-}
-
-/// The images in a folder and those below it, sorted. Hidden ones are other programs' thumbnails and metadata.
-std::vector<ImageFile> find_images(const fs::path& folder) {
-  std::vector<ImageFile> images;
-  size_t others = 0;
-  for (auto entry = fs::recursive_directory_iterator(folder); entry != fs::end(entry); ++entry) {
-    if (entry->path().filename().string().starts_with('.')) {
-      entry.disable_recursion_pending();
-    } else if (!entry->is_directory() && is_named_as_image(entry->path())) {
-      images.push_back({entry->path(), entry->path().lexically_relative(folder)});
-    } else {
-      others += !entry->is_directory() || entry->is_symlink();
-    }
-  }
-  if (images.empty()) fail("the folder '{}' holds no .jpg, .jpeg or .png file", folder.string());
-  if (others > 0)
-    note("{}: skipping {} of its entries, which are not .jpg, .jpeg or .png files", folder.string(), others);
-  std::ranges::sort(images, {}, &ImageFile::path);
-  return images;
-}
-
 std::vector<ImageFile> list_series(const Paths& paths) {
   std::vector<ImageFile> series;
   for (const fs::path path : paths) {
-    const auto images = fs::is_directory(path) ? find_images(path) : std::vector<ImageFile>{{path, path.filename()}};
-    series.insert(series.end(), images.begin(), images.end());
+    if (fs::is_directory(path))
+      for (const fs::path& image : find_images(path)) series.push_back({image, image.lexically_relative(path)});
+    else
+      series.push_back({path, path.filename()});
   }
   return series;
 }
@@ -123,7 +98,8 @@ Inputs read_inputs(const std::vector<std::string>& arguments, const RecipeArgume
     if (!is_series) inputs.tensors[input.name] = convert(read_image(paths[0]));
     any_image = true;
   }
-  if (!any_image && !recipe.empty()) fail<UsageError>("an image recipe is given, but no input is an image");
+  if (!any_image && !recipe.empty() && !model.has_samples())
+    fail<UsageError>("an image recipe is given, but no input is an image");
   return inputs;
 }
 

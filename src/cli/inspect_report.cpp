@@ -57,7 +57,7 @@ std::string InspectReport::text() const {
        fmt::format("{} ({}), {}", to_string(engine.device()), engine.device_name(), to_string(engine.precision())));
   for (const TensorInfo& info : engine.inputs()) line("input", info.name + ": " + to_string(info));
   for (const TensorInfo& info : engine.outputs()) line("output", info.name + ": " + to_string(info));
-  for (const auto& [layer, reason] : engine.wide_layers()) line("fp32", fmt::format("{}: {}", layer, reason));
+  for (const auto& [layer, reason] : engine.wide_layers()) line("wider", fmt::format("{}: {}", layer, reason));
   line("nodes", fmt::format("{}{}", after.nodes.size(),
                             before ? fmt::format(", from {} before optimising", before->nodes.size()) : ""));
   if (profile) {

@@ -33,11 +33,17 @@ void add_model_options(CLI::App& app, ModelArguments& model) {
   add("--weights", model.weights, "FILE", "A .caffemodel, or a .wts file that replaces the model's weights");
   add("--operators", model.operators, "LIBRARY", "A shared library of custom operators");
   add("--device", model.device, "auto|cpu|cuda[:N]", "Where to run; auto is the first GPU, or else the CPU");
-  add("--precision", model.precision, "fp32|tf32|fp16|bf16",
+  add("--precision", model.precision, "fp32|tf32|fp16|bf16|int8|fp8|auto",
       "The narrowest type to compute in; by default the model's own");
   add("--shape", model.shapes, "NAME=SHAPE", "An input's shape, such as 1x3x224x224, or its range, MIN:OPT:MAX");
   add("--outputs", model.outputs, "NAME,...", "Any named tensors, in place of the model's outputs")->delimiter(',');
   add("--keep-fp32", model.keep_fp32, "GLOB", "Layers that stay in FP32");
+  add("--calibrate", model.calibrate, "DIR", "Real inputs, for int8, fp8, auto and fp16: images or .npy files");
+  add("--tolerance", model.tolerance, "E", "The relative error allowed: 0.01 for auto, 0.15 for int8 and fp8; or inf");
+  add("--calibration-method", model.calibration_method, "NAME",
+      "minmax, percentile, entropy, mse, or auto for the best");
+  add("--calibration-cache", model.calibration_cache, "FILE",
+      "Keeps what calibrating finds, and then replaces the samples");
   add("--workspace", model.workspace, "BYTES", "The most scratch memory for one step, such as 256M")
       ->transform(CLI::AsSizeValue(false).description(""))
       ->transform(without_sign());
@@ -77,6 +83,13 @@ void add_frame_options(CLI::App& app, ModelArguments& model) {
   add("--frame-input", model.frame_input, "NAME", "Which input takes them, if there are several")->needs(frames);
 }
 
+/// For a command whose only images are those that it calibrates on.
+void add_calibration_recipe(CLI::App& app, ModelArguments& model) {
+  add_recipe_options(app, model.recipe);
+  for (CLI::Option* option : app.get_options([](CLI::Option* each) { return each->get_group() == "Images"; }))
+    option->needs("--calibrate");
+}
+
 void add_build(CLI::App& parent, BuildCommand& command) {
   CLI::App& app = *parent.add_subcommand("build", "Optimise a model into an engine, or add this device's plan to one");
   add_model_options(app, command.model);
@@ -84,7 +97,7 @@ void add_build(CLI::App& parent, BuildCommand& command) {
          "-o,--output", [&](const std::string& path) { command.output = path; }, "The engine file to write")
       ->required()
       ->type_name("ENGINE");
-  add_recipe_options(app, command.recipe);
+  add_recipe_options(app, command.model.recipe);
   add_frame_options(app, command.model);
   app.callback([&] { command.execute(); });
 }
@@ -110,13 +123,14 @@ void add_run(CLI::App& parent, RunCommand& command) {
   app.add_option("-o,--output", command.output, "Where to save the outputs")->type_name("FILE.npz|FILE.npy|DIR");
   app.add_option("--top", command.top, "Print the K best classes")->check(at_least_one())->type_name("K");
   app.add_option("--labels", command.labels, "The classes' names, one a line; implies --top 5")->type_name("FILE");
-  add_recipe_options(app, command.recipe);
+  add_recipe_options(app, command.model.recipe);
   app.callback([&] { command.execute(); });
 }
 
 void add_bench(CLI::App& parent, BenchCommand& command) {
   CLI::App& app = *parent.add_subcommand("bench", "Measure latency, throughput and memory, on random inputs");
   add_model_options(app, command.model);
+  add_calibration_recipe(app, command.model);
   app.add_option("--warmup", command.warmup, "How long to run before timing")
       ->check(seconds())
       ->type_name("SECONDS")
@@ -137,6 +151,7 @@ void add_bench(CLI::App& parent, BenchCommand& command) {
 void add_profile(CLI::App& parent, ProfileCommand& command) {
   CLI::App& app = *parent.add_subcommand("profile", "Time each step, and compare it with the device's limits");
   add_model_options(app, command.model);
+  add_calibration_recipe(app, command.model);
   app.add_option("--runs", command.runs, "Take medians over N runs; by default 5 to 50")
       ->check(at_least_one())
       ->type_name("N");
@@ -148,8 +163,29 @@ void add_profile(CLI::App& parent, ProfileCommand& command) {
 void add_inspect(CLI::App& parent, InspectCommand& command) {
   CLI::App& app = *parent.add_subcommand("inspect", "Show the graph, with its shapes, precisions and times");
   add_model_options(app, command.model);
+  add_calibration_recipe(app, command.model);
   app.add_flag("--json", command.json, "Print JSON");
   app.add_option("--html", command.html, "Write a page with the graph before and after optimising")->type_name("FILE");
+  app.callback([&] { command.execute(); });
+}
+
+void add_compare(CLI::App& parent, CompareCommand& command) {
+  CLI::App& app = *parent.add_subcommand("compare", "Give an engine's error by layer, against its model in FP32");
+  app.add_option_function<std::string>(
+         "MODEL", [&](const std::string& path) { command.model = path; }, "The model")
+      ->required()
+      ->type_name("FILE");
+  app.add_option_function<std::string>(
+         "ENGINE", [&](const std::string& path) { command.engine = path; }, "An engine that was built from it")
+      ->required()
+      ->type_name("FILE");
+  app.add_option("--weights", command.weights, "The model's weights, as for build")->type_name("FILE");
+  app.add_option("--device", command.device, "Where to run both")->type_name("auto|cpu|cuda[:N]");
+  app.add_option("-i,--input", command.inputs, "As for run; by default, random")->type_name("[NAME=]FILE");
+  app.add_option("--tolerance", command.tolerance, "The relative error allowed in each output; by default the engine's")
+      ->type_name("E");
+  app.add_flag("--json", command.json, "Print JSON");
+  add_recipe_options(app, command.recipe);
   app.callback([&] { command.execute(); });
 }
 
@@ -167,12 +203,14 @@ void parse_and_execute(int argc, char** argv) {
   BenchCommand bench;
   ProfileCommand profile;
   InspectCommand inspect;
+  CompareCommand compare;
   add_build(app, build);
   add_refit(app, refit);
   add_run(app, run);
   add_bench(app, bench);
   add_profile(app, profile);
   add_inspect(app, inspect);
+  add_compare(app, compare);
   app.add_subcommand("devices", "List this machine's devices and their precisions")->callback(list_devices);
   app.add_subcommand("trtexec", "Build and time an engine, with trtexec's flags");
 

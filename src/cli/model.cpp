@@ -5,6 +5,9 @@
 
 #include "burnish/frames.h"
 #include "burnish/operators.h"
+#include "burnish/precision.h"
+#include "burnish/samples.h"
+#include "files.h"
 #include "messages.h"
 
 namespace burnish::cli {
@@ -19,28 +22,19 @@ Frames parse_frames(const ModelArguments& arguments) {
   return frames;
 }
 
-/// A decoded image as a frame of that format.
-Tensor as_frame(const Tensor& image, std::string_view format) {
-  const int64_t channels = std::ssize(format);
-  Tensor frame(DType::u8, {1, image.shape()[0], image.shape()[1], channels});
-  for (int64_t channel = 0; channel < channels; ++channel) {
-    const size_t source = std::string_view("rgba").find(format[channel]) % 3;  // alpha is not read
-    const Sizes pixels{image.count() / 3};
-    Tensor::view(frame.data<uint8_t>() + channel, DType::u8, pixels, {}, {channels})
-        .copy_from(Tensor::view(image.data<uint8_t>() + source, DType::u8, pixels, {}, {3}));
-  }
-  return frame;
-}
-
 BuildOptions parse_options(const ModelArguments& arguments) {
   BuildOptions options{.outputs = arguments.outputs,
                        .keep_fp32 = arguments.keep_fp32,
                        .workspace = arguments.workspace,
-                       .progress = progress_bar()};
+                       .progress = progress_bar(),
+                       .calibration_cache = arguments.calibration_cache.value_or(""),
+                       .tolerance = arguments.tolerance};
+  if (arguments.calibrate && arguments.calibration_cache) check_can_write_file(*arguments.calibration_cache);
   if (arguments.frames) options.frames = parse_frames(arguments);
   parse_argument([&] {
     options.device = parse_device(arguments.device);
     if (arguments.precision) options.precision = parse_precision(*arguments.precision);
+    options.calibration_method = parse_calibration_method(arguments.calibration_method);
   });
   return options;
 }
@@ -113,6 +107,10 @@ Model::Model(const ModelArguments& arguments)
     if (input == inputs_.end()) fail("--shape names '{}', but the inputs are {}", name, names_of(inputs_));
     input->shape = axes_of(range);
   }
+  if (arguments.calibrate)
+    options_.calibration = options_.frames ? samples_in(*arguments.calibrate, *options_.frames)
+                                           : samples_in(*arguments.calibrate, recipe(arguments.recipe));
+  if (arguments.calibrate_on_noise) options_.calibration = random_samples();
 }
 
 Metadata Model::metadata() const {
@@ -148,7 +146,8 @@ Engine Model::engine(Shapes shapes, Metadata metadata) const {
   options.shapes = std::move(shapes);
   options.metadata = std::move(metadata);
   const bool untouched = !options.precision && !options.workspace && options.shapes.empty() &&
-                         options.outputs.empty() && options.keep_fp32.empty() && options.metadata.empty() &&
+                         options.outputs.empty() && options.keep_fp32.empty() && !options.calibration &&
+                         !options.tolerance && options.calibration_cache.empty() && options.metadata.empty() &&
                          !options.frames;
   if (is_engine() && untouched) return std::get<Engine>(source_);
   return std::visit([&](const auto& source) { return build(source, options); }, source_);
@@ -163,18 +162,6 @@ std::optional<GraphInfo> Model::imported_graph() const {
 
 std::string names_of(const std::vector<TensorInfo>& tensors) {
   return join(tensors, ", ", [](const TensorInfo& tensor) { return "'" + tensor.name + "'"; });
-}
-
-Tensor image_input(const Tensor& image, const ImageRecipe& recipe, const TensorInfo& input) {
-  // The size that a dynamic axis is tuned for is only a default, which gives way to the recipe's own.
-  Sizes shape;
-  for (const Axis& axis : input.shape)
-    shape.push_back(axis.is_dynamic() && recipe.resize ? -1 : axis.size.value_or(-1));
-  try {
-    return preprocess(image, recipe, input.dtype, shape);
-  } catch (const Error& error) {
-    fail("input '{}': {}", input.name, error.what());
-  }
 }
 
 }  // namespace burnish::cli

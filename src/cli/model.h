@@ -28,6 +28,7 @@ class Model {
   explicit Model(const ModelArguments& arguments);
 
   bool is_engine() const { return std::holds_alternative<Engine>(source_); }
+  bool has_samples() const { return options_.calibration != nullptr; }
   /// As the file declares them, except where --shape says otherwise.
   const std::vector<TensorInfo>& inputs() const { return inputs_; }
   /// What --shape gave.
@@ -52,8 +53,5 @@ class Model {
 };
 
 std::string names_of(const std::vector<TensorInfo>& tensors);
-
-/// The input that `recipe` makes of `image`.
-Tensor image_input(const Tensor& image, const ImageRecipe& recipe, const TensorInfo& input);
 
 }  // namespace burnish::cli

@@ -95,7 +95,7 @@ void RunCommand::execute() const {
     top || names ? print_best_classes(results, top.value_or(5), names, prefix) : print_outputs(results, prefix);
   };
   const Model source(model);
-  const Inputs given = read_inputs(inputs, recipe, source);
+  const Inputs given = read_inputs(inputs, model.recipe, source);
   if (!given.series.empty()) return run_series(source, given, output, print);
 
   const Outputs results = run_once(source.engine(shapes_for(source, given.tensors, false)), given.tensors);

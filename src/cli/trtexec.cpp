@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <limits>
 
 #include "burnish/npy.h"
 #include "burnish/timings.h"
@@ -27,10 +28,40 @@ bool read_timings(const std::string& path) {
   return count.has_value();
 }
 
+/// Whether some node turns floats into 8-bit values.
+bool is_quantized(const GraphInfo& graph) {
+  return std::ranges::any_of(graph.nodes, [&](const GraphInfo::Node& node) {
+    const DType result = graph.values[node.outputs[0]].dtype;
+    return size_of(result) == 1 && result != DType::boolean && !node.inputs.empty() &&
+           is_float(graph.values[node.inputs[0]].dtype);
+  });
+}
+
+/// Settles what an 8-bit flag means when nothing gives the scales.
+ModelArguments with_scales(const TrtexecOptions& options) {
+  ModelArguments model = options.model;
+  if ((model.precision != "int8" && model.precision != "fp8") || model.calibrate || model.calibration_cache)
+    return model;
+  if (const auto graph = Model(model).imported_graph(); !graph || is_quantized(*graph)) return model;
+  if (options.may_widen) {
+    note("--best means FP16, the narrowest precision that needs no calibration");
+    model.precision = "fp16";
+    return model;
+  }
+  if (options.save_engine)
+    fail(
+        "--{} needs --calib or a quantised model to give an engine worth saving; without --saveEngine it is only timed",
+        *model.precision);
+  note("there is no --calib, so the scales come from noise: the times are right, and the outputs are not");
+  model.calibrate_on_noise = true;
+  model.tolerance = std::numeric_limits<double>::infinity();
+  return model;
+}
+
 Engine make_engine(const TrtexecOptions& options) {
   const bool keep_timings = options.timing_file && read_timings(*options.timing_file);
   const Stopwatch stopwatch;
-  const Model source(options.model);
+  const Model source(with_scales(options));
   if (source.is_engine() != options.loads_engine) {
     fail<UsageError>("{} is {}", options.model.path.string(),
                      source.is_engine() ? "an engine; use --loadEngine" : "a model; use --onnx or --deploy");

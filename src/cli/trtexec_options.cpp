@@ -25,11 +25,11 @@ constexpr Flag kFlags[] = {
     {"dynamicPlugins", "LIBRARY,...", "The same"},
     {"fp16", "", "Compute in FP16"},
     {"bf16", "", "Compute in BF16"},
-    {"int8", "", "Not supported yet"},
-    {"fp8", "", "Not supported yet"},
-    {"best", "", "The same as --fp16"},
+    {"int8", "", "Compute in INT8; with neither --calib nor a quantised model, only for timing"},
+    {"fp8", "", "The same for FP8"},
+    {"best", "", "INT8 with --calib or a quantised model, and otherwise FP16"},
     {"noTF32", "", "Keep FP32 exact, as it is by default"},
-    {"calib", "FILE", "Not supported yet"},
+    {"calib", "FILE|DIR", "A calibration cache, Burnish's or TensorRT's, or a folder of .npy samples"},
     {"shapes", "NAME:1x3x224x224,...", "The shapes to time, and to build for unless those below are given"},
     {"minShapes", "NAME:SHAPE,...", "The smallest shapes that the engine takes"},
     {"optShapes", "NAME:SHAPE,...", "The shapes that it is tuned for"},
@@ -173,13 +173,13 @@ std::vector<std::string> build_shapes(const Given& given) {
 }
 
 std::optional<std::string> precision(const Given& given) {
-  if (given.has("calib")) fail("--calib is for int8, which is not supported yet; use --fp16");
-  for (const char* name : {"int8", "fp8"})
-    if (given.has(name)) fail("--{0}: precision '{0}' is not supported yet; use --fp16, or no flag for FP32", name);
-  if (given.has("bf16") && !given.has("fp16") && !given.has("best")) return "bf16";
+  if (given.has("int8") && given.has("fp8")) fail<UsageError>("give one of --int8 and --fp8");
+  const bool is_8bit = given.has("int8") || given.has("fp8") || given.has("best");
+  if (given.has("calib") && !is_8bit) fail<UsageError>("--calib needs --int8, --fp8 or --best");
+  if (given.has("bf16") && !given.has("fp16") && !is_8bit) return "bf16";
   if (given.has("bf16")) note("an engine has one narrow precision, so --bf16 is ignored");
-  if (given.has("best")) note("--best means FP16, the narrowest precision that needs no calibration");
-  return given.has("fp16") || given.has("best") ? std::optional<std::string>("fp16") : std::nullopt;
+  if (is_8bit) return given.has("fp8") ? "fp8" : "int8";
+  return given.has("fp16") ? std::optional<std::string>("fp16") : std::nullopt;
 }
 
 std::optional<size_t> workspace(const Given& given) {
@@ -222,6 +222,8 @@ ModelArguments model_arguments(const Given& given) {
   // An engine of random weights would look like a real one.
   model.allow_random_weights = given.has("deploy") && !given.has("saveEngine");
   model.precision = precision(given);
+  if (const auto calib = given.text("calib"))
+    (std::filesystem::is_directory(*calib) ? model.calibrate : model.calibration_cache) = calib;
   model.shapes = build_shapes(given);
   model.outputs = given.list("output");
   model.workspace = workspace(given);
@@ -234,6 +236,7 @@ TrtexecOptions parse_trtexec(const std::vector<std::string>& words) {
   const Given given(words);
   TrtexecOptions options{.model = model_arguments(given),
                          .loads_engine = given.has("loadEngine"),
+                         .may_widen = !given.has("int8") && !given.has("fp8"),
                          .input_files = named_values(given, "loadInputs"),
                          .save_engine = given.text("saveEngine"),
                          .timing_file = given.text("timingCacheFile"),

@@ -13,6 +13,8 @@ namespace burnish::cli {
 struct TrtexecOptions {
   ModelArguments model;
   bool loads_engine = false;
+  /// Whether 8 bits were asked for only by --best.
+  bool may_widen = false;
   /// The shapes to time, where they are not those that the engine is tuned for.
   Shapes shapes;
   /// Files, by the input's name.

@@ -159,6 +159,18 @@ class Quantizing {
   std::map<ValueId, ValueId> codes_;
 };
 
+std::string scales_name(ValueId value) { return "scales of %" + std::to_string(value); }
+
+/// The constant in a node that ends in quantize(anything * constant).
+std::optional<Tensor> last_factor(const Graph& graph, const Node& node) {
+  const auto* elementwise = node.op->as<Elementwise>();
+  const Expr* expr = elementwise ? &elementwise->expr : passes::epilogue_of(*node.op);
+  if (!expr || expr->empty() || expr->terms().back().fn != Fn::quantize) return {};
+  const Term &product = expr->terms()[expr->terms().back().args[0]], &factor = expr->terms()[product.args[1]];
+  if (product.fn != Fn::mul || factor.fn != Fn::input) return {};
+  return graph.values[node.inputs[factor.integer + (node.op->as<Product>() != nullptr)]].constant;
+}
+
 }  // namespace
 
 bool is_residual(const Graph& graph, const Node& node, size_t index) {
@@ -169,11 +181,25 @@ bool is_residual(const Graph& graph, const Node& node, size_t index) {
 Graph quantize(Graph graph, const Scheme& scheme) {
   Quantizing(graph, scheme).run();
   for (const auto pass : {passes::remove_dead, passes::hoist_quantizers, passes::fold_constants,
-                          passes::fuse_elementwise, passes::fuse_epilogues, passes::fold_quantizers}) {
+                          passes::fuse_elementwise, passes::fuse_epilogues}) {
     pass(graph);
     passes::remove_dead(graph);
   }
+  std::vector<std::optional<Tensor>> scales;
+  scales.reserve(graph.nodes.size());
+  for (const Node& node : graph.nodes) scales.push_back(last_factor(graph, node));
+  // This leaves the nodes in their places.
+  passes::fold_quantizers(graph);
+  passes::remove_dead(graph);
+  for (size_t i = 0; i < scales.size(); ++i)
+    if (scales[i]) graph.add_constant(*scales[i], scales_name(graph.nodes.at(i).outputs[0]));
   return graph;
+}
+
+std::optional<Tensor> scales_of(const Graph& graph, ValueId value) {
+  if (!is_8bit(graph.type(value).dtype)) return {};
+  const auto found = std::ranges::find(graph.values, scales_name(value), &Value::name);
+  return found == graph.values.end() ? std::nullopt : found->constant;
 }
 
 }  // namespace burnish::compress

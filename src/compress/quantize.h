@@ -22,4 +22,8 @@ bool is_residual(const ir::Graph& graph, const ir::Node& node, size_t index);
 /// keeps its type, and an Elementwise node directly after its maker quantises a copy.
 ir::Graph quantize(ir::Graph graph, const Scheme& scheme);
 
+/// What a value's floats were multiplied by to give its codes, if `quantize` made it. Folding loses this, so the graph
+/// keeps it in a constant that nothing reads.
+std::optional<Tensor> scales_of(const ir::Graph& graph, ir::ValueId value);
+
 }  // namespace burnish::compress

@@ -19,8 +19,13 @@ bool lower_any(Planner& planner) {
   return ((op.as<Ops>() && (lower(planner, *op.as<Ops>()), true)) || ...);
 }
 
-bool has_integer_factors(const Planner& planner) {
-  return planner.node().op->as<ir::Product>() && !is_float(planner.input(1).dtype);
+/// Whether the node computes in f32, or has steps for the 8-bit values that it reads or makes.
+bool works_in_floats(const Planner& planner) {
+  const ir::Op& op = *planner.node().op;
+  if (!ir::is_8bit(planner.output_type())) return planner.output_type() == DType::f32;
+  if (op.as<ir::Pool>() || op.as<ir::Resize>()) return true;
+  if (op.as<ir::Product>() && ir::is_8bit_product(planner.input(0).dtype, planner.input(1).dtype)) return true;
+  return (op.as<ir::Product>() || op.as<ir::Normalize>()) && working_type(planner.input(0).dtype) == DType::f32;
 }
 
 void lower_node(Planner& planner) {
@@ -31,8 +36,7 @@ void lower_node(Planner& planner) {
     return;
   }
   if (lower_any<ir::ViewOp, ir::Concat, ir::Pad, ir::Elementwise>(planner)) return;
-  if (planner.output_type() == DType::f32 && !has_integer_factors(planner) &&
-      std::ranges::none_of(node.inputs, is_empty) &&
+  if (works_in_floats(planner) && std::ranges::none_of(node.inputs, is_empty) &&
       lower_any<ir::Conv, ir::MatMul, ir::Pool, ir::AdaptivePool, ir::Resize, ir::SamplingOp, ir::Reduce, ir::Softmax,
                 ir::Normalize, ir::Attention>(planner))
     return;
@@ -69,6 +73,7 @@ class CpuBackend final : public plan::Backend {
   /// A saved plan holds nothing, so it suits any processor.
   std::string fingerprint() const override { return "cpu"; }
   bool computes_in(DType dtype) const override {
+    if (dtype == DType::i8) return onednn::has_int8();
     return dtype == DType::bf16 ? onednn::has_bf16() : working_type(dtype) == dtype;
   }
   plan::Limits limits(DType precision) const override { return cpu::limits(precision); }

@@ -178,6 +178,7 @@ struct Epilogue {
             op.operand_type);
         return operands.push_back({DNNL_ARG_BIAS, this->bias});
         // clang-format off
+      case scale:      return append_scale(op);
       case accumulate: return list.append_sum();
       case add:        return append_binary(Algorithm::binary_add, op);
       case sub:        return append_binary(Algorithm::binary_sub, op);
@@ -194,6 +195,12 @@ struct Epilogue {
       case hardswish:  return append_eltwise(list, Algorithm::eltwise_hardswish, 1.F / 6, 0.5F);
         // clang-format on
     }
+  }
+
+  /// Version 2's output scales come after the bias, and are quicker than a post-op. It never reads this argument.
+  void append_scale(const PostOp& op) {
+    if constexpr (DNNL_VERSION_MAJOR >= 3) return append_binary(Algorithm::binary_mul, op);
+    operands.push_back({DNNL_ARG_SRC_2, to_desc(*op.operand, op.operand_type)});
   }
 
   void append_binary(Algorithm algorithm, const PostOp& op) {
@@ -221,7 +228,7 @@ bool is_gemm_convolution(const Product& problem, std::string_view implementation
 /// Post-ops that oneDNN 2.6 accepts and then gets wrong. Each fault has a case in the tests.
 bool is_mishandled(const Product& problem, std::string_view implementation) {
   return std::ranges::any_of(problem.post_ops, [&](const PostOp& op) {
-    if (op.kind == PostOp::Kind::bias) return false;
+    if (op.kind == PostOp::Kind::bias || (op.kind == PostOp::Kind::scale && DNNL_VERSION_MAJOR < 3)) return false;
     // Crashes: where a window holds no input, and without AVX2 where an output is not aligned.
     if (op.kind == PostOp::Kind::accumulate)
       return may_read_only_padding(problem) || implementation.ends_with(":sse41");
@@ -252,6 +259,9 @@ Sizes grouped_weight_shape(const Product& problem) {
 dnnl::primitive_desc describe_product(const Product& problem, const Epilogue& epilogue) {
   Request request;
   request.attributes.set_post_ops(epilogue.list);
+#if DNNL_VERSION_MAJOR < 3
+  if (!problem.scales.empty()) request.attributes.set_output_scales(1 << 1, problem.scales);
+#endif
   request.scratch_limit = problem.scratch_limit;
   const Product::Types& types = problem.types;
   const Desc source = to_desc(problem.source, types.source), output = to_desc(problem.output, types.output);
@@ -269,13 +279,18 @@ dnnl::primitive_desc describe_product(const Product& problem, const Epilogue& ep
                                              problem.pads_after);
 }
 
+/// An instruction set's number has the bits of all those that it includes.
+bool has_instructions(dnnl::cpu_isa set) {
+  static const auto present = static_cast<unsigned>(dnnl::get_effective_cpu_isa());
+  return (present & static_cast<unsigned>(set)) == static_cast<unsigned>(set);
+}
+
 }  // namespace
 
-bool has_bf16() {
-  // An instruction set's number has the bits of all those that it includes.
-  constexpr auto kNeeded = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
-  static const bool has = (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & kNeeded) == kNeeded;
-  return has;
+bool has_bf16() { return has_instructions(dnnl::cpu_isa::avx512_core_bf16); }
+
+bool has_int8() {
+  return has_instructions(dnnl::cpu_isa::avx512_core_vnni) || has_instructions(dnnl::cpu_isa::avx2_vnni);
 }
 
 std::optional<Primitive> product(const Product& problem) {
@@ -312,7 +327,9 @@ void multiply(Rows a, Rows b, bool b_is_transposed, Rows c, int64_t m, int64_t n
                           "oneDNN could not multiply matrices");
 }
 
-bool can_reorder(DType dtype) { return dtype == DType::f32 || (dtype == DType::bf16 && has_bf16()); }
+bool can_reorder(DType dtype) {
+  return dtype == DType::f32 || dtype == DType::i8 || dtype == DType::u8 || (dtype == DType::bf16 && has_bf16());
+}
 
 Kernel reorder(const Place& from, const Place& to) {
   const auto describe = [](const Place& place) {

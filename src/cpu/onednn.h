@@ -9,6 +9,8 @@ constexpr int kMaxRank = 12;
 
 /// Whether the processor multiplies in bf16. oneDNN can also emulate that, but more slowly than f32.
 bool has_bf16();
+/// Whether it has VNNI. Without that, oneDNN adds pairs of 8-bit products in 16 bits, where they saturate.
+bool has_int8();
 
 /// Nothing, if oneDNN has no way.
 std::optional<Primitive> product(const Product& problem);

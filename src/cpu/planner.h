@@ -42,6 +42,7 @@ class Planner {
 
   Place allocate(DType dtype, const Sizes& shape, const AxisOrder& order);
   Place allocate_bytes(size_t bytes);
+  Place add_constant(const Tensor& tensor);
   /// `place` if it is dense in `order` and of `wanted_type`, by default its working type; or else a copy that is.
   Place arrange(const Place& place, const AxisOrder& order, std::optional<DType> wanted_type = {});
   /// Whether the node may write over its input: it is in the arena, and nothing else will read its buffer.
@@ -61,7 +62,6 @@ class Planner {
 
  private:
   Place add_buffer(Buffer buffer, DType dtype, ir::Strided at);
-  Place add_constant(const Tensor& tensor);
   void bind(ir::ValueId value, const Place& place);
   void add_layout_copy(const Place& from, const Place& to);
   /// The bytes that reading or writing each of `places` once moves. A broadcast moves no more than its buffer.

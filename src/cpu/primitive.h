@@ -13,6 +13,7 @@ namespace burnish::cpu {
 struct PostOp {
   enum class Kind {
     bias,        // only first: adds an operand that has one value for each output channel
+    scale,       // only after the bias of a product of integers: multiplies by such an operand
     accumulate,  // adds what the output held before
     add,         // these four take an operand, which has the output's rank
     sub,
@@ -53,6 +54,8 @@ struct Product {
   Types types;
   /// The `Packing::form` of an earlier answer from oneDNN, to keep to. Empty leaves it the choice.
   std::string weights_form;
+  /// The operand of a `scale` post-op.
+  std::vector<float> scales;
 };
 
 /// How to get weights into the layout that a primitive wants.

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/message.h"
+#include "engine/calibrate.h"
 #include "import/wts/weights.h"
 #include "ir/ops/view.h"
 #include "passes/passes.h"
@@ -64,10 +65,6 @@ void add_likely_weights(const Graph& recipe, Names& trained) {
   if (kept_bytes <= std::max(kKeptBytes, weight_bytes / kWeightsForEachKeptByte)) return;
   for (const Value& value : recipe.values)
     if (!value.name.empty() && value.constant->count() > 1) trained.insert(value.name);
-}
-
-bool depends_on_calibration(std::optional<Precision> precision) {
-  return precision == Precision::int8 || precision == Precision::fp8 || precision == Precision::automatic;
 }
 
 /// Matches a set of weights to a blueprint, and gathers all that is wrong with it.
@@ -162,7 +159,7 @@ Blueprint Blueprint::detached() const {
 
 std::shared_ptr<const Blueprint> make_blueprint(Graph graph, importer::Provenance provenance,
                                                 const BuildOptions& options) {
-  if (provenance.folds.values.empty() || depends_on_calibration(options.precision)) return nullptr;
+  if (provenance.folds.values.empty() || needs_calibrating(options)) return nullptr;
   Blueprint blueprint{.graph = std::move(graph),
                       .recipe = std::move(provenance.folds),
                       .unused = std::move(provenance.known),

@@ -1,7 +1,9 @@
 #include <algorithm>
 
 #include "base/message.h"
+#include "compress/compress.h"
 #include "engine/blueprint.h"
+#include "engine/calibrate.h"
 #include "engine/devices.h"
 #include "engine/engine.h"
 #include "engine/frames.h"
@@ -37,7 +39,7 @@ void warn_of_unmatched(const ir::Graph& graph, const std::vector<std::string>& g
 /// Comes before optimising, so that weights are folded in f32, and layers are not yet fused.
 std::vector<passes::KeptWide> widen(ir::Graph& graph, const BuildOptions& options) {
   warn_of_unmatched(graph, options.keep_fp32);
-  if (options.precision != Precision::fp32 && options.precision != Precision::tf32)
+  if (!needs_calibrating(options) && options.precision != Precision::fp32 && options.precision != Precision::tf32)
     return passes::widen_layers(graph, options.keep_fp32);
   passes::widen_precision(graph);
   return {};
@@ -46,14 +48,16 @@ std::vector<passes::KeptWide> widen(ir::Graph& graph, const BuildOptions& option
 void set_precision(Program& program, const BuildOptions& options, std::vector<passes::KeptWide> kept) {
   program.precision = options.precision.value_or(own_precision(program.graph));
   // This finds the widened layers again.
-  if (options.precision)
+  if (needs_calibrating(options))
+    kept = calibrate(program, options);
+  else if (options.precision)
     kept = passes::lower_precision(program.graph, storage_type(program.precision), options.keep_fp32);
   if (program.precision == Precision::tf32)
     for (const ir::Node& node : program.graph.nodes)
       for (const std::string& glob : options.keep_fp32)
         if (auto reason = passes::match_layers(node, glob)) kept.push_back({node.layers.front(), *std::move(reason)});
   for (auto& [layer, reason] : kept) program.wide_layers.push_back({std::move(layer), std::move(reason)});
-  report_wide_layers(program.wide_layers);
+  if (!compress::allows_8bit(program.precision)) report_wide_layers(program.wide_layers);
 }
 
 }  // namespace
@@ -96,13 +100,14 @@ Engine build_graph(ir::Graph graph, std::unique_ptr<plan::Backend> backend, cons
   program.blueprint = std::move(blueprint);
   Engine result = make_engine(std::move(program), std::move(backend), IfNoPlan::plan, options.progress);
   report_widening(result);
+  report_calibration(result);
   return result;
 }
 
 }  // namespace engine
 
 Engine build(const Network& network, const BuildOptions& options) {
-  if (options.precision) engine::require_supported(*options.precision);
+  compress::check_options(options);
   auto backend = engine::open_backend(options.device);
   importer::Provenance provenance;
   auto [graph, shapes, metadata] = engine::import_network(network, options, &provenance);
@@ -121,6 +126,7 @@ Engine build(const Engine& engine, const BuildOptions& options) {
   refuse_if(!options.shapes.empty() || !options.bounds.empty(), "shapes");
   refuse_if(!options.outputs.empty(), "outputs");
   refuse_if(options.frames.has_value(), "inputs");
+  refuse_if(options.calibration || options.tolerance || !options.calibration_cache.empty(), "calibration");
   for (const auto& [key, value] : options.metadata) program.metadata[key] = value;
 
   auto backend = engine::open_backend(options.device);

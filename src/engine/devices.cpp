@@ -14,12 +14,12 @@ namespace burnish {
 namespace {
 
 constexpr std::array<std::string_view, 7> precision_names = {"fp32", "tf32", "fp16", "bf16", "int8", "fp8", "auto"};
-constexpr std::array supported_precisions = {Precision::fp32, Precision::tf32, Precision::fp16, Precision::bf16};
 
 DeviceInfo describe_device(Device device) {
   const auto backend = engine::open_backend(device);
   DeviceInfo info{device, backend->name()};
-  for (const Precision precision : supported_precisions)
+  for (const Precision precision :
+       {Precision::fp32, Precision::tf32, Precision::fp16, Precision::bf16, Precision::int8, Precision::fp8})
     if (engine::computes_in(*backend, precision)) info.precisions.push_back(precision);
   return info;
 }
@@ -62,17 +62,13 @@ std::unique_ptr<plan::Backend> open_backend(std::optional<Device> device) {
   return device->is_cuda() ? cuda::make_backend(device->index) : cpu::make_backend();
 }
 
-void require_supported(Precision precision) {
-  if (std::ranges::count(supported_precisions, precision) == 0)
-    fail("precision '{}' is not supported yet; choose from {}", to_string(precision),
-         join(supported_precisions, [](Precision supported) { return to_string(supported); }));
-}
-
 bool computes_in(const plan::Backend& backend, Precision precision) {
   return precision == Precision::tf32 ? backend.has_tf32() : backend.computes_in(storage_type(precision));
 }
 
 DType storage_type(Precision precision) {
+  if (precision == Precision::int8) return DType::i8;
+  if (precision == Precision::fp8) return DType::f8e4m3;
   if (precision == Precision::fp16) return DType::f16;
   return precision == Precision::bf16 ? DType::bf16 : DType::f32;
 }

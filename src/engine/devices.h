@@ -11,9 +11,6 @@ namespace burnish::engine {
 /// Unset is `auto`.
 std::unique_ptr<plan::Backend> open_backend(std::optional<Device> device);
 
-/// Throws unless `build` can be asked for `precision`.
-void require_supported(Precision precision);
-
 /// Otherwise the backend computes in fp32.
 bool computes_in(const plan::Backend& backend, Precision precision);
 

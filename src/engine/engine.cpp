@@ -77,6 +77,7 @@ void cover_ranges(Program& program, plan::Backend& backend, IfNoPlan if_no_plan,
 }
 
 void report_untuned(const Symbols& symbols, IfNoPlan if_no_plan) {
+  if (if_no_plan == IfNoPlan::wait) return;
   std::vector<std::string> open;
   for (const auto& [name, symbol] : symbols)
     if (!symbol.opt) open.push_back("'" + name + "'");
@@ -107,7 +108,8 @@ Engine make_engine(Program program, std::shared_ptr<plan::Backend> backend, IfNo
   if (ir::has_control(program.graph)) {
     impl->segments = std::make_shared<Segments>(program, backend, if_no_plan, progress);
   } else {
-    if (sizes) impl->tuned = tuned_plan(program, *backend, *sizes, if_no_plan, progress);
+    if (sizes && if_no_plan != IfNoPlan::wait)
+      impl->tuned = tuned_plan(program, *backend, *sizes, if_no_plan, progress);
     // Planning again has been announced by now, if it is needed.
     cover_ranges(program, *backend, if_no_plan == IfNoPlan::fail ? if_no_plan : IfNoPlan::plan, progress);
   }

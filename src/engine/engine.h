@@ -34,8 +34,8 @@ struct Engine::Impl {
 
 namespace engine {
 
-/// What to do when a program holds no plan that suits the backend.
-enum class IfNoPlan { plan, plan_and_say_so, fail };
+/// What to do when a program holds no plan that suits the backend. `wait` leaves it to the first call.
+enum class IfNoPlan { plan, plan_and_say_so, fail, wait };
 
 /// Puts `program` on a device, with its saved plan for that device or a new, tuned one.
 Engine make_engine(Program program, std::shared_ptr<plan::Backend> backend, IfNoPlan if_no_plan,

@@ -112,6 +112,18 @@ Tensor frame_view(const void* data, ImageRecipe::Size size, int64_t channels, in
   return Tensor::view(const_cast<void*>(data), DType::u8, shape, device, {size.height * pitch, pitch, channels, 1});
 }
 
+Tensor as_frame(const Tensor& image, std::string_view format) {
+  const int64_t channels = std::ssize(format);
+  Tensor frame(DType::u8, {1, image.shape()[0], image.shape()[1], channels});
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    const size_t source = std::string_view("rgba").find(format[channel]) % 3;  // alpha is not read
+    const Sizes pixels{image.count() / 3};
+    Tensor::view(frame.data<uint8_t>() + channel, DType::u8, pixels, {}, {channels})
+        .copy_from(Tensor::view(image.data<uint8_t>() + source, DType::u8, pixels, {}, {3}));
+  }
+  return frame;
+}
+
 FrameMapping frame_mapping(const Engine& engine, ImageRecipe::Size frame) {
   const Metadata& metadata = engine.metadata();
   if (!metadata.contains(kFrameRecipeKey) || !metadata.contains(engine::kFrameTargetKey))

@@ -146,7 +146,14 @@ Replacement fold(Sweep& sweep, const Run& run) {
     return std::nullopt;
 
   std::vector<ValueId> inputs = {node.inputs[0], node.inputs[1]};
-  if (has_scale) {
+  const auto by_channel = [&](const Tensor& values) {
+    return (is_conv ? values.reshaped(along(1, type.rank(), run.channels())) : values).to(type.dtype);
+  };
+  Expr epilogue;
+  if (has_scale && is_8bit(sweep.type(inputs[1]).dtype)) {
+    inputs.push_back(sweep.add_constant(by_channel(scales), run.scale_sources));
+    epilogue = Expr::call(Fn::mul, {Expr::input(0, type.dtype), Expr::input(1, type.dtype)});
+  } else if (has_scale) {
     const Tensor& original = *sweep.constant(inputs[1]);
     const std::optional<Tensor> weights = scaled(original, scales, is_conv ? 0 : original.rank() - 2);
     if (!weights) return std::nullopt;
@@ -154,11 +161,10 @@ Replacement fold(Sweep& sweep, const Run& run) {
     sources.insert(sources.begin(), inputs[1]);
     inputs[1] = sweep.add_constant(*weights, sources);
   }
-  Expr epilogue;
   if (has_shift) {
-    const Tensor bias = is_conv ? shifts.reshaped(along(1, type.rank(), run.channels())) : shifts;
-    inputs.push_back(sweep.add_constant(bias.to(type.dtype), run.shift_sources));
-    epilogue = Expr::call(Fn::add, {Expr::input(0, type.dtype), Expr::input(1, type.dtype)});
+    const Expr bias = Expr::input(static_cast<int>(inputs.size()) - 1, type.dtype);
+    inputs.push_back(sweep.add_constant(by_channel(shifts), run.shift_sources));
+    epilogue = Expr::call(Fn::add, {epilogue.empty() ? Expr::input(0, type.dtype) : epilogue, bias});
   }
   return sweep.add_node(with_epilogue(*node.op, epilogue), inputs, joined(node.layers, run.layers));
 }

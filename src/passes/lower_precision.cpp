@@ -74,11 +74,14 @@ class Lowering {
       if (node.op->as<Product>()) is_weight_[node.inputs[1]] = true;
   }
 
-  std::vector<KeptWide> run(const std::vector<std::string>& globs) {
+  std::vector<KeptWide> run(const std::vector<std::string>& globs, const std::vector<KeptWide>& layers) {
     keep_outputs();
     keep_inputs();
     for (const std::string& glob : globs) keep_named(glob);
     keep_out_of_range();
+    for (const Node& node : graph_.nodes)
+      if (const auto found = std::ranges::find(layers, name_of(node), &KeptWide::layer); found != layers.end())
+        keep_layer(node, found->reason);
     keep_statistics();
     keep_positions();
     keep_masks_and_scales();
@@ -204,7 +207,7 @@ class Lowering {
       if (node.op->as<Product>() && graph_.values[node.inputs[1]].storage == DType::f32)
         reasons_.try_emplace(&node, "it multiplies by a tensor that is needed in float32");
       if (const auto reason = reasons_.find(&node); reason != reasons_.end())
-        kept.push_back({node.layers.empty() ? node.label() : node.layers.front(), reason->second});
+        kept.push_back({name_of(node), reason->second});
     }
     return kept;
   }
@@ -243,9 +246,12 @@ std::optional<std::string> match_layers(const Node& node, const std::string& glo
   return {};
 }
 
-std::vector<KeptWide> lower_precision(Graph& graph, DType dtype, const std::vector<std::string>& keep_wide) {
+std::string name_of(const Node& node) { return node.layers.empty() ? node.label() : node.layers.front(); }
+
+std::vector<KeptWide> lower_precision(Graph& graph, DType dtype, const std::vector<std::string>& keep_wide,
+                                      const std::vector<KeptWide>& also_wide) {
   if (dtype == DType::f32 || dtype == DType::f64) return {};
-  return Lowering(graph, dtype).run(keep_wide);
+  return Lowering(graph, dtype).run(keep_wide, also_wide);
 }
 
 }  // namespace burnish::passes

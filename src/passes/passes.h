@@ -15,6 +15,8 @@ inline constexpr size_t kMaxTerms = 64, kMaxOperands = 8;
 void remove_dead(ir::Graph& graph);
 /// Drops nodes that give back their input, and joins runs of reshapes or of transposes.
 void remove_identities(ir::Graph& graph);
+/// Makes 8-bit the products whose inputs and weights are dequantised.
+void recognize_quantized(ir::Graph& graph);
 /// Turns global pools into reductions, and adaptive pools of even cells into plain ones.
 void simplify_pools(ir::Graph& graph);
 /// Computes the nodes that do not depend on the inputs.

@@ -21,8 +21,11 @@ struct KeptWide {
 };
 
 /// Sets the storage of an optimised graph's weights and intermediate values to `dtype`, a float type. Inputs and
-/// outputs keep their types, as do the layers whose names match a glob in `keep_wide`.
-std::vector<KeptWide> lower_precision(ir::Graph& graph, DType dtype, const std::vector<std::string>& keep_wide = {});
+/// outputs keep their types, as do the layers whose names match a glob in `keep_wide`, and those in `also_wide`.
+std::vector<KeptWide> lower_precision(ir::Graph& graph, DType dtype, const std::vector<std::string>& keep_wide = {},
+                                      const std::vector<KeptWide>& also_wide = {});
+/// What a node is called in a `KeptWide`.
+std::string name_of(const ir::Node& node);
 
 /// Makes a graph that is not yet optimised compute in f32 where it has narrower floats. Inputs and outputs keep their
 /// types.

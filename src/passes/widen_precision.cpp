@@ -13,7 +13,10 @@ namespace {
 
 using namespace ir;
 
-DType widened(DType dtype) { return is_narrow_float(dtype) ? DType::f32 : dtype; }
+/// Not FP8, whose rounding is a part of the model.
+bool is_half(DType dtype) { return is_narrow_float(dtype) && !is_8bit(dtype); }
+
+DType widened(DType dtype) { return is_half(dtype) ? DType::f32 : dtype; }
 
 /// Casts to narrow floats go too: in a half model they are how a layer that worked in f32 rejoins the rest.
 Expr widened(const Expr& expr) {
@@ -40,7 +43,7 @@ class Widening {
 
   /// Gives the nodes that were widened, as they were.
   std::vector<Node> run(const std::function<bool(const Node&)>& is_chosen) {
-    const auto is_narrow = [&](ValueId id) { return is_narrow_float(graph_.type(id).dtype); };
+    const auto is_narrow = [&](ValueId id) { return is_half(graph_.type(id).dtype); };
     std::vector<Node> changed;
     for (Node& node : std::exchange(graph_.nodes, {})) {
       const bool widens =
@@ -68,7 +71,7 @@ class Widening {
 
   ValueId wide(ValueId id, const Names& layers) {
     if (twins_[id] >= 0) return twins_[id];
-    if (!is_narrow_float(graph_.type(id).dtype)) return id;
+    if (!is_half(graph_.type(id).dtype)) return id;
     const Value value = graph_.values[id];
     if (!value.constant) return twins_[id] = graph_.add(Elementwise(cast(id, DType::f32)), {id}, layers);
     twins_[id] = graph_.add_constant(value.constant->to(DType::f32), value.name);

@@ -90,9 +90,9 @@ def test_best_means_fp16_and_idle_flags_get_a_line_each(model):
 @pytest.mark.parametrize(
     ("flags", "cause", "code"),
     [
-        ("--int8", "'int8' is not supported yet", 1),
-        ("--fp16 --fp8", "'fp8' is not supported yet", 1),
-        ("--best --calib=table", "--calib", 1),
+        ("--int8 --saveEngine=e", "needs --calib or a quantised model", 1),
+        ("--int8 --fp8", "one of --int8 and --fp8", 2),
+        ("--fp16 --calib=table", "--calib needs", 2),
         ("--useDLACore=0", "DLA", 2),
         ("--fast", "--fast is not known", 2),
         ("--loadEngine=e", "one of --onnx", 2),

@@ -119,8 +119,8 @@ def test_nested_shape_ranges_survive_saving(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"int8_mode": True}, "int8_mode: INT8 is not supported yet"),
-        ({"int8_calib_dataset": []}, "int8_calib_dataset: INT8 is not supported yet"),
+        ({"int8_mode": True, "int8_calib_dataset": []}, "the samples are empty"),
+        ({"int8_calib_dataset": []}, "int8_mode is not"),
         ({"dla_core": 0}, "dla_core.*DLA"),
         ({"fp16": True}, "no option fp16"),
         ({"max_batch_size": 1}, "max_batch_size is 1.*batch of 2"),

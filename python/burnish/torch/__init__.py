@@ -8,6 +8,7 @@ import torch
 
 from .._build import ProgressCallback, Shapes
 from .._core import Frames
+from .._samples import Calibration, Samples, open_samples
 from . import _compile
 from ._conversion import Conversion
 from ._hybrid import Fallback
@@ -22,6 +23,11 @@ def convert(
     *,
     device: str | torch.device | None = None,
     precision: str | None = None,
+    calibration: Samples | None = None,
+    tolerance: float | None = None,
+    preprocess: str | None = None,
+    calibration_method: str = "auto",
+    calibration_cache: str | os.PathLike[str] | None = None,
     shapes: Shapes | None = None,
     frames: Frames | None = None,
     fallback: bool = False,
@@ -44,7 +50,10 @@ def convert(
     The other options are those of `burnish.build`.
     """
     conversion = Conversion(module, examples, device=device, shapes=shapes, frames=frames, fallback=fallback)
-    return conversion.build(precision=precision, keep_fp32=keep_fp32, workspace=workspace, progress=progress)
+    samples = Calibration(open_samples(calibration, preprocess), tolerance, calibration_method, calibration_cache)
+    return conversion.build(
+        precision=precision, calibration=samples, keep_fp32=keep_fp32, workspace=workspace, progress=progress
+    )
 
 
 _compile.register()

@@ -39,6 +39,8 @@ def backend(
     options = dict(options or {})
     if unknown := [name for name in options if name not in _OPTIONS] + ([f"mode={mode}"] if mode else []):
         raise Error(f"the Burnish backend does not take {', '.join(unknown)}; its options are {', '.join(_OPTIONS)}")
+    if options.get("precision") in ("int8", "fp8", "auto"):
+        raise Error(f"precision '{options['precision']}' needs samples; use burnish.torch.convert with calibration=")
     check_options(options.get("precision"))
     return _CompiledGraph(graph, examples, options)
 

@@ -15,6 +15,7 @@ import torch
 from .. import _core
 from .._build import ProgressCallback, Shapes, as_list, parse_shapes, progress_callback
 from .._core import Engine, Error, Frames
+from .._samples import Calibration
 from . import _export, _script
 from ._axes import plan_axes
 from ._fallback import Splitter
@@ -88,6 +89,7 @@ class Conversion:
         kind: type[Converted] = ConvertedModule,
         *,
         precision: str | None = None,
+        calibration: Calibration | None = None,
         keep_fp32: str | Sequence[str] = (),
         workspace: int | None = None,
         progress: bool | ProgressCallback = True,
@@ -97,6 +99,7 @@ class Conversion:
             _core.build,
             device=self._device,
             precision=precision,
+            calibration=calibration,
             outputs=[],
             frames=self._frames,
             keep_fp32=as_list(keep_fp32),
@@ -105,9 +108,13 @@ class Conversion:
         program: Engine | Hybrid
         try:
             program = self._build_whole(build, report)
-        except Error:
+        except Error as error:
             if not self._fallback:
                 raise
+            if calibration and (calibration.source or calibration.cache):
+                raise Error(
+                    f"{without_advice(error)}\nCalibrating needs one engine, so no part can fall back on PyTorch"
+                ) from None
             program = self._build_parts(build, report)
         return kind.around(program, self.signature, self.flat.outputs())
 

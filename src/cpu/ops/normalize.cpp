@@ -54,6 +54,7 @@ BURNISH_VECTORIZED void normalize_row(const Problem& problem, const float* x, co
 
 /// Whether the epilogue is only a scale, or a scale and a shift, each with a value for every element of a row.
 bool is_affine(const Planner& planner, const ir::Normalize& op, int64_t size) {
+  if (op.epilogue.empty() || op.epilogue.dtype() != planner.graph().type(planner.node().inputs[0]).dtype) return false;
   const size_t count = planner.node().inputs.size();
   if (count != 2 && count != 3) return false;
   const Sizes shape = planner.output_shape();
@@ -100,7 +101,8 @@ void lower(Planner& planner, const ir::Normalize& op) {
   if (fused > 0 || op.epilogue.empty()) return;
   std::vector<Place> inputs{output};
   for (int i = 1; i <= operands; ++i) inputs.push_back(planner.input(i));
-  emit_expression(planner, op.epilogue, std::move(inputs), output);
+  emit_expression(planner, op.epilogue, std::move(inputs),
+                  output.dtype == planner.output_type() ? output : planner.new_output(order));
 }
 
 }  // namespace burnish::cpu

@@ -20,7 +20,8 @@ struct Taps {
 
 /// Always of three spatial axes; those that the tensor lacks have size 1.
 struct Pooling {
-  bool is_max, is_bf16;
+  bool is_max;
+  DType dtype;
   int64_t channels, image_stride;
   std::array<std::vector<Taps>, 3> axes{{{Taps{}}, {Taps{}}, {Taps{}}}};
 };
@@ -34,6 +35,23 @@ using Bf16 = uint16_t;
 [[gnu::always_inline]] inline void store(float value, Bf16& to) {
   const auto bits = std::bit_cast<uint32_t>(value);
   to = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+/// Only maxima are taken of 8-bit integers, and those of empty windows are the lowest.
+template <int kWidth, class T>
+[[gnu::always_inline]] inline void pool_codes(const T* corner, const Taps& d, const Taps& h, const Taps& w, T* output) {
+  T pooled[kWidth];
+  std::fill_n(pooled, kWidth, std::numeric_limits<T>::lowest());
+  for (int64_t z = 0; z < d.count; ++z) {
+    for (int64_t y = 0; y < h.count; ++y) {
+      for (int64_t x = 0; x < w.count; ++x) {
+        const T* taps = corner + z * d.step + y * h.step + x * w.step;
+#pragma omp simd
+        for (int c = 0; c < kWidth; ++c) pooled[c] = taps[c] > pooled[c] ? taps[c] : pooled[c];
+      }
+    }
+  }
+  std::copy_n(pooled, kWidth, output);
 }
 
 /// Pools `kWidth` channels of one output pixel, in registers.
@@ -68,7 +86,11 @@ template <bool kMax, int kWidth, class T>
   for (const Taps& w : pooling.axes[2]) {
     for (int64_t next = 0; next < pooling.channels; next += kWidth) {
       const int64_t c = std::min(next, pooling.channels - kWidth);
-      pool_channels<kMax, kWidth>(image + d.first + h.first + w.first + c, d, h, w, output + c);
+      const T* corner = image + d.first + h.first + w.first + c;
+      if constexpr (sizeof(T) == 1)
+        pool_codes<kWidth>(corner, d, h, w, output + c);
+      else
+        pool_channels<kMax, kWidth>(corner, d, h, w, output + c);
     }
     output += pooling.channels;
   }
@@ -82,7 +104,7 @@ template <class T>
     const T* image = input + row / heights.size() / depths.size() * pooling.image_stride;
     const Taps &d = depths[row / heights.size() % depths.size()], &h = heights[row % heights.size()];
     T* pixels = output + row * widths.size() * pooling.channels;
-    if (pooling.is_max)
+    if (sizeof(T) == 1 || pooling.is_max)
       pool_row<true, 16>(pooling, image, d, h, pixels);
     else
       pool_row<false, 16>(pooling, image, d, h, pixels);
@@ -90,7 +112,11 @@ template <class T>
 }
 
 BURNISH_VECTORIZED void pool_rows(const Pooling& pooling, const void* input, void* output, int64_t begin, int64_t end) {
-  if (pooling.is_bf16)
+  if (pooling.dtype == DType::u8)
+    return pool_rows_of(pooling, static_cast<const uint8_t*>(input), static_cast<uint8_t*>(output), begin, end);
+  if (pooling.dtype == DType::i8)
+    return pool_rows_of(pooling, static_cast<const int8_t*>(input), static_cast<int8_t*>(output), begin, end);
+  if (pooling.dtype == DType::bf16)
     return pool_rows_of(pooling, static_cast<const Bf16*>(input), static_cast<Bf16*>(output), begin, end);
   pool_rows_of(pooling, static_cast<const float*>(input), static_cast<float*>(output), begin, end);
 }
@@ -99,11 +125,11 @@ BURNISH_VECTORIZED void pool_rows(const Pooling& pooling, const void* input, voi
 template <class TapsOf>
 void emit_pooling(Planner& planner, ir::PoolKind kind, const TapsOf& taps_of) {
   const int rank = planner.input(0).rank();
-  const DType dtype = planner.input(0).dtype == DType::bf16 ? planner.output_storage() : DType::f32;
+  const DType dtype = planner.input(0).dtype == DType::bf16 ? planner.output_storage() : planner.output_type();
   const Place input = planner.arrange(planner.input(0), channels_last(rank), dtype);
   const Place output = planner.allocate(dtype, planner.output_shape(), channels_last(rank));
   planner.set_output(output);
-  Pooling pooling{kind == ir::PoolKind::max, dtype == DType::bf16, input.shape()[1], input.at.strides[0]};
+  Pooling pooling{kind == ir::PoolKind::max, dtype, input.shape()[1], input.at.strides[0]};
   for (int axis = 2; axis < rank; ++axis) {
     std::vector<Taps>& list = pooling.axes[axis + 3 - rank];
     list.resize(output.shape()[axis]);

@@ -1,4 +1,6 @@
 // Convolutions and matrix products: their layouts, their epilogues and the choice of an implementation.
+#include "cpu/ops/product.h"
+
 #include <algorithm>
 
 #include "cpu/by_rows.h"
@@ -11,50 +13,12 @@
 namespace burnish::cpu {
 namespace {
 
-/// A product's node, with the orders that its factors and output need to be laid out as `problem` says.
-struct Lowering {
-  Product problem;
-  Place source, weights;
-  AxisOrder source_order, weights_order, output_order;
-  int channel_axis;
-};
-
 Sizes with_rank(Sizes shape, size_t rank) {
   shape.insert(shape.begin(), rank - shape.size(), 1);
   return shape;
 }
 
 const Place& operand_of(const Planner& planner, const Link& link) { return planner.input(link.input + 1); }
-
-/// Says how a post-op takes the link's operand. Only two kinds are quick: one value for each channel or for each
-/// element.
-bool describe_operand(const Planner& planner, const Lowering& lowering, std::span<const Link> earlier, Link& link) {
-  const Place& operand = operand_of(planner, link);
-  const Sizes shape = planner.output_shape(), operand_shape = with_rank(operand.shape(), shape.size());
-  const ir::Strided& output = lowering.problem.output;
-  const bool adds = link.op.kind == PostOp::Kind::add;
-  const int64_t channels = shape[lowering.channel_axis];
-  if (operand_shape[lowering.channel_axis] == channels && operand.count() == channels) {
-    Sizes per_channel(output.shape.size(), 1);
-    per_channel[lowering.problem.kind == Product::Kind::matmul ? lowering.channel_axis : 1] = channels;
-    link.op.operand = dense(per_channel, row_major(per_channel.size()));
-    if (adds && earlier.empty()) link.op.kind = PostOp::Kind::bias;
-    return true;
-  }
-  if (operand.shape() != shape) return false;
-  const bool first = std::ranges::all_of(earlier, [](const Link& l) { return l.op.kind == PostOp::Kind::bias; });
-  const Product::Types& types = lowering.problem.types;
-  if (adds && first && planner.may_overwrite(link.input + 1)) {
-    link.op.kind = PostOp::Kind::accumulate;
-    link.op.operand_type = types.output;
-    // Arranging it would round what may have been kept wide on purpose.
-    if (operand.dtype == types.output || types.output == DType::f32) return true;
-    link.op.kind = PostOp::Kind::add;
-  }
-  link.op.operand = output;
-  link.op.operand_type = operand.dtype == types.source ? operand.dtype : DType::f32;
-  return true;
-}
 
 std::vector<Link> usable_chain(const Planner& planner, const Lowering& lowering, const ir::Expr& epilogue) {
   std::vector<Link> chain;
@@ -96,8 +60,8 @@ std::optional<Choice> choose_with(const Planner& planner, Lowering lowering, con
   if (planner.is_constant(lowering.weights)) {
     // An untuned plan is made during a call, and is likely to be one of many.
     const bool vary = !planner.options().tune;
-    // Sums of 8-bit floats often fall on a tie between two results, which Winograd's rounding would break either way.
-    if (lowering.weights.dtype != DType::f8e4m3) choice = attempt(vary ? winograd_by_rows : winograd);
+    // Sums of 8-bit codes often fall on a tie between two results, which Winograd's rounding would break either way.
+    if (!ir::is_8bit(lowering.weights.dtype)) choice = attempt(vary ? winograd_by_rows : winograd);
     if (!choice && vary) choice = attempt(by_rows);
   }
   return choice ? choice : attempt(onednn::product);
@@ -118,33 +82,8 @@ std::optional<Choice> choose(const Planner& planner, const Lowering& lowering, c
   return choose_with(planner, lowering, epilogue, {});
 }
 
-Place place_weights(Planner& planner, const Lowering& lowering, const Choice& choice) {
-  const std::optional<Packing>& packing = choice.primitive.packing;
-  if (packing && planner.is_constant(lowering.weights)) {
-    return planner.convert_constant(lowering.weights, packing->form, [&](const Tensor& source) {
-      const Tensor plain = source.to(choice.types.weights);
-      Tensor packed = allocate_pages(packing->bytes);
-      packing->make_kernel()(std::array{plain.data(), packed.data()}.data());
-      return packed;
-    });
-  }
-  Place plain = planner.arrange(lowering.weights, lowering.weights_order, choice.types.weights);
-  if (!packing) return plain;
-  Place packed = planner.allocate_bytes(packing->bytes);
-  planner.emit("pack weights", {plain, packed}, packing->make_kernel());
-  return packed;
-}
-
-void emit_remainder(Planner& planner, const ir::Expr& rest, const Place& sums, const AxisOrder& order) {
-  planner.set_output(sums);
-  if (rest.empty()) return;
-  std::vector<Place> inputs{sums};
-  for (int i = 2; i < planner.node().inputs.size(); ++i) inputs.push_back(planner.input(i));
-  emit_expression(planner, rest, std::move(inputs),
-                  sums.dtype == planner.output_storage() ? sums : planner.new_stored_output(order));
-}
-
 void emit_product(Planner& planner, const Lowering& lowering, const ir::Expr& epilogue) {
+  if (emit_integer_product(planner, lowering, epilogue)) return;
   const std::optional<Choice> choice = choose(planner, lowering, epilogue);
   if (!choice) return lower_to_reference(planner);
   const auto& [primitive, chain, types] = *choice;
@@ -165,7 +104,7 @@ void emit_product(Planner& planner, const Lowering& lowering, const ir::Expr& ep
   }
   if (!output) output = planner.allocate(types.output, planner.output_shape(), lowering.output_order);
 
-  std::vector<Place> places{source, place_weights(planner, lowering, *choice), *output,
+  std::vector<Place> places{source, place_weights(planner, lowering, primitive, types.weights), *output,
                             planner.allocate_bytes(primitive.scratch_bytes)};
   places.insert(places.end(), operands.begin(), operands.end());
   Step& step = planner.emit_whole(primitive.tactic, std::move(places), primitive.make_kernel());
@@ -216,6 +155,60 @@ Lowering as_matmul(const Planner& planner) {
 }
 
 }  // namespace
+
+bool describe_operand(const Planner& planner, const Lowering& lowering, std::span<const Link> earlier, Link& link) {
+  const Place& operand = operand_of(planner, link);
+  const Sizes shape = planner.output_shape(), operand_shape = with_rank(operand.shape(), shape.size());
+  const ir::Strided& output = lowering.problem.output;
+  const bool adds = link.op.kind == PostOp::Kind::add;
+  const int64_t channels = shape[lowering.channel_axis];
+  if (operand_shape[lowering.channel_axis] == channels && operand.count() == channels) {
+    Sizes per_channel(output.shape.size(), 1);
+    per_channel[lowering.problem.kind == Product::Kind::matmul ? lowering.channel_axis : 1] = channels;
+    link.op.operand = dense(per_channel, row_major(per_channel.size()));
+    if (adds && earlier.empty()) link.op.kind = PostOp::Kind::bias;
+    return true;
+  }
+  if (operand.shape() != shape) return false;
+  const bool first = std::ranges::all_of(earlier, [](const Link& l) { return l.op.kind == PostOp::Kind::bias; });
+  const Product::Types& types = lowering.problem.types;
+  if (adds && first && planner.may_overwrite(link.input + 1)) {
+    link.op.kind = PostOp::Kind::accumulate;
+    link.op.operand_type = types.output;
+    // Arranging it would round what may have been kept wide on purpose.
+    if (operand.dtype == types.output || types.output == DType::f32) return true;
+    link.op.kind = PostOp::Kind::add;
+  }
+  link.op.operand = output;
+  link.op.operand_type = operand.dtype == types.source ? operand.dtype : DType::f32;
+  return true;
+}
+
+Place place_weights(Planner& planner, const Lowering& lowering, const Primitive& primitive, DType dtype) {
+  const std::optional<Packing>& packing = primitive.packing;
+  if (packing && planner.is_constant(lowering.weights)) {
+    return planner.convert_constant(lowering.weights, packing->form, [&](const Tensor& source) {
+      const Tensor plain = source.to(dtype);
+      Tensor packed = allocate_pages(packing->bytes);
+      packing->make_kernel()(std::array{plain.data(), packed.data()}.data());
+      return packed;
+    });
+  }
+  Place plain = planner.arrange(lowering.weights, lowering.weights_order, dtype);
+  if (!packing) return plain;
+  Place packed = planner.allocate_bytes(packing->bytes);
+  planner.emit("pack weights", {plain, packed}, packing->make_kernel());
+  return packed;
+}
+
+void emit_remainder(Planner& planner, const ir::Expr& rest, const Place& sums, const AxisOrder& order) {
+  planner.set_output(sums);
+  if (rest.empty()) return;
+  std::vector<Place> inputs{sums};
+  for (int i = 2; i < planner.node().inputs.size(); ++i) inputs.push_back(planner.input(i));
+  emit_expression(planner, rest, std::move(inputs),
+                  sums.dtype == planner.output_storage() ? sums : planner.new_stored_output(order));
+}
 
 void lower(Planner& planner, const ir::Conv& op) {
   const AxisOrder order = channels_last(planner.input(0).rank());

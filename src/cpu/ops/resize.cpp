@@ -130,7 +130,8 @@ void lower(Planner& planner, const ir::Resize& op) {
   const bool is_output = std::ranges::count(outputs, planner.node().outputs[0], &ir::Port::value) > 0;
   const bool planar = is_output || op.widens_bytes || given.shape()[1] < 8 || given.at.strides[1] != 1;
   const AxisOrder order = planar ? row_major(rank) : channels_last(rank);
-  const Place input = op.widens_bytes ? given : planner.arrange(given, order), output = planner.new_output(order);
+  const Place input = op.widens_bytes ? given : planner.arrange(given, order, DType::f32);
+  const Place output = planner.allocate(DType::f32, planner.output_shape(), order);
   Resizing resizing{planar ? 1 : input.shape()[1]};
   if (op.widens_bytes) resizing.bytes = input.at;
   for (int axis = 2; axis < rank; ++axis) {
@@ -146,6 +147,7 @@ void lower(Planner& planner, const ir::Resize& op) {
       resize_rows(resizing, at[0], static_cast<float*>(at[1]), begin, end);
     });
   });
+  planner.set_output(planner.arrange(output, order, planner.output_type()));
 }
 
 }  // namespace burnish::cpu

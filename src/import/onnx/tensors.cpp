@@ -127,11 +127,13 @@ Tensor decode(const TensorProto& tensor, const Model::Source& source) {
 
 DType to_dtype(int64_t code) {
   static const std::map<int64_t, DType> kTypes = {
-      {TensorProto::FLOAT, DType::f32},   {TensorProto::FLOAT16, DType::f16}, {TensorProto::BFLOAT16, DType::bf16},
-      {TensorProto::DOUBLE, DType::f64},  {TensorProto::INT8, DType::i8},     {TensorProto::INT16, DType::i16},
-      {TensorProto::INT32, DType::i32},   {TensorProto::INT64, DType::i64},   {TensorProto::UINT8, DType::u8},
-      {TensorProto::UINT16, DType::u16},  {TensorProto::UINT32, DType::u32},  {TensorProto::UINT64, DType::u64},
-      {TensorProto::BOOL, DType::boolean}};
+      {TensorProto::FLOAT, DType::f32},     {TensorProto::FLOAT16, DType::f16},
+      {TensorProto::BFLOAT16, DType::bf16}, {TensorProto::DOUBLE, DType::f64},
+      {TensorProto::INT8, DType::i8},       {TensorProto::INT16, DType::i16},
+      {TensorProto::INT32, DType::i32},     {TensorProto::INT64, DType::i64},
+      {TensorProto::UINT8, DType::u8},      {TensorProto::UINT16, DType::u16},
+      {TensorProto::UINT32, DType::u32},    {TensorProto::UINT64, DType::u64},
+      {TensorProto::BOOL, DType::boolean},  {TensorProto::FLOAT8E4M3FN, DType::f8e4m3}};
   if (const auto found = kTypes.find(code); found != kTypes.end()) return found->second;
   const std::string& name = TensorProto::DataType_Name(static_cast<int>(code));
   fail("the element type {} is not supported", name.empty() ? std::to_string(code) : name);

@@ -207,9 +207,9 @@ TEST_F(Build, TakesWeightsFromMemory) {
   EXPECT_ERROR(add({"4"}, {"4"}, {{"b", Tensor::view(b.data(), DType::f32, {4}, Device::cuda())}}), "is on cuda:0");
 }
 
-TEST_F(Build, RefusesPrecisionsThatAreNotSupportedYet) {
+TEST_F(Build, Refuses8BitsWithoutSamples) {
   for (const char* name : {"int8", "fp8", "auto"})
-    EXPECT_ERROR(on_cpu(relu({"4"}), {.precision = parse_precision(name)}), "is not supported yet");
+    EXPECT_ERROR(on_cpu(relu({"4"}), {.precision = parse_precision(name)}), "needs samples");
 }
 
 TEST_F(Build, KeepsTheModelsOwnPrecisionUnlessAsked) {

@@ -18,6 +18,7 @@ from torch.utils import _pytree as pytree
 
 from ..._build import Shapes
 from ..._core import Error
+from ..._samples import Calibration, Samples, open_samples
 from ...torch import ConvertedModule
 from ...torch._conversion import Conversion, check_options, log, true_fp32
 from ...torch._script import interpret, private_copy
@@ -33,10 +34,12 @@ _MODEL_FILE = "optimized_recursive_script_module.pt"
 
 @dataclass
 class OptimizeConfig:
-    #: "fp16" or "fp32". None takes the fastest that is within the tolerance.
+    #: As for `burnish.build`. None takes FP16 on a GPU if that is within the tolerance, and otherwise the model's own.
     precision: str | None = None
     #: The relative L2 error allowed in each output, on the test data.
     tolerance: float = 0.01
+    #: The samples for "int8", "fp8" and "auto". The default is the test data.
+    calibration: Samples | None = None
 
 
 @dataclass
@@ -180,8 +183,11 @@ def _fastest_within_tolerance(
     """The first that is close enough, or else the last tried; with its precision and error."""
     result: tuple[ConvertedModule | None, str, float] = None, "none", math.inf
     for precision in [config.precision] if config.precision or device.type == "cpu" else ["fp16", None]:
+        calibration = Calibration(open_samples(config.calibration) if precision else None)
+        if precision in ("int8", "fp8", "auto"):
+            calibration = Calibration(calibration.source or open_samples([_tensors_in(arguments)]), config.tolerance)
         try:
-            fast = conversion.build(ConvertedModule, precision=precision)
+            fast = conversion.build(ConvertedModule, precision=precision, calibration=calibration)
             error = max(map(_relative_error, _tensors_in(fast(*arguments)), expected))
         except Error as failure:
             log.warning("the model cannot be optimised: %s", failure)

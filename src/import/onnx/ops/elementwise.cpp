@@ -69,9 +69,9 @@ Value clip(NodeContext& node) {
 }
 
 Value convert(NodeContext& node, DType dtype) {
-  // These bear only on 8-bit floats, which are refused as types.
-  node.ignore("saturate");
-  node.ignore("round_mode");
+  if (!node.flag("saturate", true) && dtype == DType::f8e4m3)
+    fail("it must saturate when it makes {}", to_string(dtype));
+  node.ignore("round_mode");  // It bears only on a type that is refused.
   return emit(cast(node.input(0), dtype));
 }
 

@@ -1,4 +1,4 @@
-// Products and convolutions of quantised integers. Every sum is exact, at any precision of the engine.
+// Products and convolutions of quantised integers. Their sums are exact.
 #include "base/message.h"
 #include "import/lower/formula.h"
 #include "import/onnx/ops/products.h"
@@ -26,10 +26,15 @@ struct Factor {
   int values, zero_point;
 };
 
-Value centred(NodeContext& node, Factor factor, int64_t axis, DType dtype) {
-  const Value x = node.input(factor.values);
+Value codes(NodeContext& node, int index) {
+  const Value x = node.input(index);
   if (x.dtype() != DType::i8 && x.dtype() != DType::u8)
-    fail("its input {} is {}, but must be int8 or uint8", factor.values, to_string(x.dtype()));
+    fail("its input {} is {}, but must be int8 or uint8", index, to_string(x.dtype()));
+  return x;
+}
+
+Value centred(NodeContext& node, Factor factor, int64_t axis, DType dtype) {
+  const Value x = codes(node, factor.values);
   const std::optional<Value> zero = node.optional_input(factor.zero_point);
   return emit(zero ? cast(x, dtype) - cast(spread(*zero, x, axis), dtype) : cast(x, dtype));
 }
@@ -55,7 +60,36 @@ Value requantize(NodeContext& node, Value sums, int64_t first_axis, int64_t seco
   return emit(cast(steps + given(7, first_axis), node.input(7).dtype()));
 }
 
+/// A layer of a trained model, which is spelled as a float one between dequantising and quantising. The passes make
+/// that an 8-bit product.
+bool is_layer(NodeContext& node) {
+  const Value weights = node.input(3);
+  return weights.builder().graph().values[weights.id()].constant && node.input(1).dtype() == DType::f32;
+}
+
+/// The factor whose values are input `first`, which its scale and its zero point follow.
+Value dequantized(NodeContext& node, int first, int64_t axis) {
+  const Value x = codes(node, first);
+  return emit((cast(x, DType::f32) - cast(spread(node.input(first + 2), x, axis), DType::f32)) *
+              spread(node.input(first + 1), x, axis));
+}
+
+Value quantized(NodeContext& node, Value y, int64_t axis) {
+  const Formula steps = call(ir::Fn::round, {y / spread(node.input(6), y, axis)});
+  return emit(cast(steps + cast(spread(node.input(7), y, axis), DType::f32), node.input(7).dtype()));
+}
+
+Value conv_layer(NodeContext& node) {
+  const Value x = dequantized(node, 0, 1), weights = dequantized(node, 3, 0);
+  Value y =
+      add_node(ir::Conv(read_sliding(node, x, read_window(node, weights)), node.integer("group", 1)), {x, weights});
+  if (const std::optional<Value> bias = node.optional_input(8))
+    y = emit(y + emit(cast(per_channel(*bias, y), DType::f32) * scalar(node.input(1)) * spread(node.input(4), y, 1)));
+  return quantized(node, y, 1);
+}
+
 Value quantized_conv(NodeContext& node) {
+  if (is_layer(node)) return conv_layer(node);
   Value sums = convolve(node, {0, 2}, {3, 5});
   if (const std::optional<Value> bias = node.optional_input(8)) sums = emit(sums + per_channel(*bias, sums));
   scalar(node.input(1));  // Only the weights may have a scale for each channel.
@@ -69,6 +103,7 @@ void register_integer_products(Registry& registry) {
   registry["MatMulInteger"] = [](NodeContext& node) { return multiply(node, {0, 2}, {1, 3}); };
   registry["QLinearConv"] = quantized_conv;
   registry["QLinearMatMul"] = [](NodeContext& node) {
+    if (is_layer(node)) return quantized(node, matrix_product(dequantized(node, 0, -2), dequantized(node, 3, -1)), -2);
     return requantize(node, multiply(node, {0, 2}, {3, 5}), -2, -1);
   };
 }

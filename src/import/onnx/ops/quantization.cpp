@@ -47,12 +47,14 @@ Value quantize(NodeContext& node) {
   const std::optional<Value> zero = node.optional_input(2);
   const DType dtype = type_attribute(node, "output_dtype", zero ? zero->dtype() : DType::u8);
   const DType precision = type_attribute(node, "precision", is_float(scale.dtype()) ? scale.dtype() : DType::f32);
-  if (is_float(dtype) || (zero && zero->dtype() != dtype)) {
-    fail("its output is {}, but must be an integer type, and that of the zero point", to_string(dtype));
+  if ((is_float(dtype) && dtype != DType::f8e4m3) || (zero && zero->dtype() != dtype)) {
+    fail("its output is {}, but must be an integer type or float8_e4m3fn, and that of the zero point",
+         to_string(dtype));
   }
-  node.ignore("saturate");  // It bears only on 8-bit floats.
+  if (!node.flag("saturate", true) && is_float(dtype)) fail("it must saturate when it makes {}", to_string(dtype));
   const Formula steps = widen(cast(widen(cast(x, precision)) / widen(cast(scale, precision)), precision));
-  return to_integers(steps, zero ? cast(spread(node, *zero, x), steps.dtype()) : Formula(0.0), dtype);
+  const Formula shift = zero ? cast(spread(node, *zero, x), steps.dtype()) : Formula(0.0);
+  return is_float(dtype) ? emit(cast(steps + shift, dtype)) : to_integers(steps, shift, dtype);
 }
 
 Value dequantize(NodeContext& node) {

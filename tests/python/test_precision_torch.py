@@ -1,0 +1,58 @@
+"""8 bits through the PyTorch interfaces."""
+
+import pytest
+import torch
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+import burnish
+from bench.measure import relative_error
+from burnish.taco import OptimizeConfig, optimize_cpu
+from burnish.torch import convert
+from burnish.torch2trt import torch2trt, trt
+
+
+@pytest.fixture
+def module():
+    torch.manual_seed(0)
+    return nn.Sequential(nn.Conv2d(32, 32, 3), nn.BatchNorm2d(32), nn.ReLU(), nn.Conv2d(32, 32, 1)).eval()
+
+
+def images(count):
+    return torch.randn(count, 32, 6, 6)
+
+
+def assert_is_int8(fast, module):
+    assert {layer.dtype for layer in fast.engine.precision_report.layers} == {"int8"}
+    x = images(3)
+    assert 1e-4 < relative_error(fast(x), module(x).detach()) < 0.03
+
+
+def test_convert_calibrates_on_a_data_loader(module):
+    loader = DataLoader(TensorDataset(images(20), torch.zeros(20)), batch_size=6, shuffle=True)
+    fast = convert(module, [torch.ones(2, 32, 6, 6)], precision="int8", calibration=loader, progress=False)
+    assert_is_int8(fast, module)
+    with pytest.raises(burnish.Error, match="cannot be refitted"):
+        fast.refit(module.state_dict())
+
+
+def test_torch2trt_calibrates_on_its_dataset_or_its_inputs(module):
+    class Dataset:
+        def __len__(self):
+            return 12
+
+        def __getitem__(self, index):
+            return [images(1)[0]]
+
+    ones = [torch.ones(1, 32, 6, 6)]
+    method = trt.CalibrationAlgoType.MINMAX_CALIBRATION
+    fast = torch2trt(module, ones, int8_mode=True, int8_calib_dataset=Dataset(), int8_calib_algorithm=method)
+    assert_is_int8(fast, module)
+    assert "by minmax" in fast.engine.precision_report.calibration
+    with pytest.raises(burnish.Error, match=r"constant.*supply real inputs"):
+        torch2trt(module, ones, int8_mode=True)
+
+
+def test_taco_calibrates_on_its_test_data(module, tmp_path):
+    summary = optimize_cpu(module, tmp_path, images(10), OptimizeConfig(precision="int8", tolerance=0.05))["summary"]
+    assert 1e-4 < float(summary["max error"]) <= 0.05
