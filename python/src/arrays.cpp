@@ -90,11 +90,13 @@ Tensor view_of(const nb::dlpack::dltensor& tensor, std::shared_ptr<void> owner) 
 Tensor from_array(nb::handle array) {
   auto view = std::make_shared<nb::ndarray<nb::ro>>();
   if (!nb::try_cast(array, *view, /*convert=*/false)) {
-    // Older NumPy cannot export ml_dtypes' bfloat16.
-    if (nb::isinstance(array, nb::module_::import_("numpy").attr("ndarray")) &&
-        nb::str(array.attr("dtype")).equal(nb::str("bfloat16"))) {
-      const Tensor bits = from_array(array.attr("view")("uint16"));
-      return Tensor::view(bits.data(), DType::bf16, bits.shape(), bits.device(), bits.strides(), bits.owner());
+    // Older NumPy cannot export the types of ml_dtypes.
+    for (const DType dtype : {DType::bf16, DType::f8e4m3}) {
+      if (nb::isinstance(array, nb::module_::import_("numpy").attr("ndarray")) &&
+          nb::str(array.attr("dtype")).c_str() == to_string(dtype)) {
+        const Tensor bits = from_array(array.attr("view")(dtype == DType::bf16 ? "uint16" : "uint8"));
+        return Tensor::view(bits.data(), dtype, bits.shape(), bits.device(), bits.strides(), bits.owner());
+      }
     }
     throw Error(std::string("expected a NumPy array, PyTorch tensor or DLPack tensor of numbers in native byte order, "
                             "but found this ") +

@@ -44,9 +44,20 @@ def test_bfloat16_cases():
     assert failures(cases, "cpu") == {}
 
 
+def test_fp8_cases_pass_if_they_saturate():
+    types = TYPES | {onnx.TensorProto.FLOAT8E4M3FN}
+    cases = [case for case in installed_cases() if TYPES < case.element_types() | TYPES <= types and is_supported(case)]
+    failed = failures(cases, "cpu")
+    assert len(failed) < len(cases)
+    assert all("no_saturate" in name and result[0] == "refused" for name, result in failed.items()), failed
+
+
 def test_other_types_and_training_are_refused_by_name():
     for case in filter(is_supported, installed_cases()):
-        if case.element_types() <= TYPES | {onnx.TensorProto.BFLOAT16} and case.is_inference():
+        if (
+            case.element_types() <= TYPES | {onnx.TensorProto.BFLOAT16, onnx.TensorProto.FLOAT8E4M3FN}
+            and case.is_inference()
+        ):
             continue
         names = [*(port.name for port in case.model.graph.input), *(node.op_type for node in case.nodes())]
         with pytest.raises(burnish.Error, match="|".join(map(re.escape, names))):
