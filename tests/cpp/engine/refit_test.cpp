@@ -11,7 +11,7 @@ Weights weights_of(uint32_t seed) {
 
 Engine engine_of(const Weights& weights, std::unique_ptr<plan::Backend> backend) {
   Network network(weights);
-  network.mark_output(network.linear(network.input("x", {2, 4}), "fc", 3), "y");
+  network.mark_output(network.fully_connected(network.input("x", {2, 4}), "fc", 3), "y");
   importer::Provenance provenance;
   auto [graph, shapes, metadata] = engine::import_network(network, {}, &provenance);
   return engine::build_graph(std::move(graph), std::move(backend), {.metadata = {{"a", "1"}}}, shapes, provenance);
