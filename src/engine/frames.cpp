@@ -27,7 +27,7 @@ void check_size(const ShapeRange& size) {
 ir::Dim add_axis(ShapeChoice& choice, const std::string& name, const ShapeRange& size, int axis) {
   const Bounds bounds = size.min ? Bounds{(*size.min)[axis], (*size.max)[axis]} : Bounds{.min = 1};
   if (bounds.min == bounds.max) return bounds.min;
-  choice.symbols[name] = {bounds, size.opt[axis]};
+  choice.symbols[name] = {bounds, size.opt[axis], size.min.has_value()};
   if (size.min) choice.smallest[name] = bounds.min, choice.largest[name] = bounds.max;
   return ir::Dim::symbol(name);
 }

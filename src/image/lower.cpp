@@ -3,8 +3,10 @@
 #include "image/lower.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "ir/ops/elementwise.h"
+#include "ir/ops/movement.h"
 #include "ir/ops/resize.h"
 
 namespace burnish::image {
@@ -23,6 +25,12 @@ ValueId constant(const Emitter& emitter, const std::vector<double>& values, cons
   const Tensor tensor(DType::f64, shape);
   std::ranges::copy(values, tensor.data<double>());
   return emitter.graph.add_constant(tensor.to(dtype));
+}
+
+ValueId integer(const Emitter& emitter, const ir::Dim& value) {
+  ir::DimValues op;
+  op.values = {value};
+  return emitter.add(op, {});
 }
 
 ValueId channels(const Emitter& emitter, ValueId planes, int64_t first, int64_t count) {
@@ -54,9 +62,13 @@ ValueId resize(const Emitter& emitter, ValueId planes, const std::array<Span, 2>
 /// Greys the positions that lie outside the image, along the rows (axis 0) or the columns.
 ValueId add_bars(const Emitter& emitter, ValueId planes, const Span& span, int axis) {
   if (span.inside() == span.count) return planes;
-  const ValueId ones = emitter.expand(constant(emitter, {1}, {1}, DType::boolean), {span.inside()});
-  const ValueId inside = emitter.pad(ones, {span.before()}, {span.count - span.before() - span.inside()});
-  const ValueId mask = axis == 0 ? emitter.reshape(inside, {span.count, 1}) : inside;
+  const int64_t count = span.count.value();
+  const Tensor positions(DType::i64, axis == 0 ? Sizes{count, 1} : Sizes{count});
+  std::iota(positions.data<int64_t>(), positions.data<int64_t>() + count, 0);
+  const ValueId at = emitter.graph.add_constant(positions);
+  const ValueId mask = call(emitter, Fn::logical_and,
+                            {call(emitter, Fn::less_equal, {integer(emitter, 0 - span.first), at}),
+                             call(emitter, Fn::less, {at, integer(emitter, span.scaled - span.first)})});
   return call(emitter, Fn::select, {mask, planes, constant(emitter, {kGrey}, {})});
 }
 

@@ -1,6 +1,8 @@
 // Resizing and sampling, where each pixel is a weighted sum of others.
 #include <fmt/core.h>
 
+#include <bit>
+
 #include "cuda/expr_source.h"
 #include "cuda/kernel_builder.h"
 #include "cuda/tactics/shortlist.h"
@@ -33,16 +35,36 @@ Operand table(const std::vector<T>& values, DType dtype, DType stored, bool vari
   return operand;
 }
 
+/// A kernel's source fixes the number of taps. So that a range of frame sizes needs few kernels, all axes get the same
+/// power of two, by adding taps of no weight.
+ir::AxisTaps padded_taps(const ir::Resize& op, const Operand& x, int axis) {
+  uint64_t widest = 2;
+  for (int other = 2; other < x.rank(); ++other)
+    widest = std::max<uint64_t>(widest, op.taps(other - 2, x.shape[other]).width);
+  const ir::AxisTaps taps = op.taps(axis - 2, x.shape[axis]);
+  ir::AxisTaps padded{.width = static_cast<int64_t>(std::bit_ceil(widest))};
+  for (size_t first = 0; first < taps.indices.size(); first += taps.width) {
+    for (int64_t tap = 0; tap < padded.width; ++tap) {
+      padded.indices.push_back(taps.indices[first + std::min(tap, taps.width - 1)]);
+      padded.weights.push_back(tap < taps.width ? taps.weights[first + tap] : 0);
+    }
+  }
+  return padded;
+}
+
 }  // namespace
 
 Candidates resize(const Target& target, const ir::Resize& op, const Operand& x, const Operand& y) {
   return pixel_kernel(target, "resize", x, y, [=](KernelBuilder& kernel) {
+    const bool varies = x.varies_from(2) || y.varies_from(2);
     Window window;
     std::vector<int32_t> indices;
     std::vector<double> weights;
     int axis = x.rank() - 3;
     for (WindowAxis* along : {&window.d, &window.h, &window.w}) {
-      const ir::AxisTaps taps = axis < 2 ? ir::AxisTaps{1, {0}, {1}} : op.taps(axis - 2, x.shape[axis]);
+      const ir::AxisTaps taps = axis < 2                    ? ir::AxisTaps{1, {0}, {1}}
+                                : varies && op.widens_bytes ? padded_taps(op, x, axis)
+                                                            : op.taps(axis - 2, x.shape[axis]);
       if (axis >= 2)
         *along = {
             .in = x.shape[axis], .out = y.shape[axis], .size = taps.width, .varies = x.varies(axis) || y.varies(axis)};
@@ -50,7 +72,6 @@ Candidates resize(const Target& target, const ir::Resize& op, const Operand& x, 
       weights.insert(weights.end(), taps.weights.begin(), taps.weights.end());
       ++axis;
     }
-    const bool varies = x.varies_from(2) || y.varies_from(2);
     kernel.window("Main", window).input("indices", table(indices, DType::i32, DType::i32, varies));
     if (window.taps() > 1) kernel.input("weights", table(weights, DType::f64, real_type(x), varies));
   });

@@ -8,6 +8,7 @@
 #include "cuda/sequence.h"
 #include "cuda/shape_planner.h"
 #include "cuda/workers.h"
+#include "engine/engine.h"
 #include "engine/samples.h"
 #include "ir/specialize.h"
 #include "passes/pipeline.h"
@@ -77,6 +78,15 @@ TEST(Ranges, CoverEfficientNetAtAnyBatch) {
 
 TEST(Ranges, CoverBertAtAnyBatchAndLength) {
   expect_covered(lowered(transformer("bert_base", kAnyBatch, 2, kAnySize)), {{"batch", {1, 64}}, {"tokens", {1, 512}}});
+}
+
+TEST(Ranges, CoverFramesOfAnySize) {
+  for (const char* recipe : {"yolo", "torchvision"}) {
+    Network network;
+    network.mark_output(network.input("x", {1, 3, 224, 224}), "y");
+    expect_covered(lowered(engine::import_network(network, {.frames = Frames{ImageRecipe::parse(recipe)}}).graph),
+                   {{"frame_height", {100, 2160}}, {"frame_width", {100, 3840}}});
+  }
 }
 
 TEST(Ranges, NeighbouringShapesShareKernelsWithNoRangeDeclared) {
