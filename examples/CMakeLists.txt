@@ -9,3 +9,6 @@ target_link_libraries(classify_caffe PRIVATE burnish::burnish)
 
 add_library(swiglu MODULE cpp/swiglu.cpp)
 target_link_libraries(swiglu PRIVATE burnish::burnish)
+
+add_executable(detect cpp/detect.cpp)
+target_link_libraries(detect PRIVATE burnish::burnish ${CMAKE_DL_LIBS})

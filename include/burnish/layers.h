@@ -82,6 +82,12 @@ struct ResizeOptions {
   bool align_corners = false;
 };
 
+struct SuppressionOptions {
+  double score_threshold = 0.25, iou_threshold = 0.45;
+  /// For each image: how many of the best boxes are considered, and the most that are kept.
+  int64_t candidates = 1000, limit = 300;
+};
+
 /// The value of one of the enums above that is spelled `name`. An error lists the choices.
 template <class Enum>
 BURNISH_API Enum parse(std::string_view name);

@@ -146,6 +146,9 @@ class BURNISH_API Network {
             nn::Padding mode = nn::Padding::constant, double value = 0);
   Value resize(const Value& x, const nn::ResizeOptions& options);
 
+  /// Corners [N, A, 4] and scores [N, A, C] give an f32 row for each detection: image, corners, score and class. A box
+  /// has its best class, and hides only worse ones of that class. The number of rows depends on the data.
+  Value non_max_suppression(const Value& boxes, const Value& scores, const nn::SuppressionOptions& options = {});
   /// Applies an operator that was registered through burnish/operators.h, and gives all of its outputs.
   std::vector<Value> custom(const std::string& name, const std::vector<Value>& inputs);
   std::vector<Value> custom(const std::string& name, const std::vector<Value>& inputs, const Attributes& attributes);

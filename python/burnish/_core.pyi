@@ -185,6 +185,16 @@ class Network:
         mode: str = "nearest",
         align_corners: bool = False,
     ) -> Value: ...
+    def non_max_suppression(
+        self,
+        boxes: Value,
+        scores: Value,
+        *,
+        score_threshold: float = 0.25,
+        iou_threshold: float = 0.45,
+        candidates: int = 1000,
+        limit: int = 300,
+    ) -> Value: ...
     def custom(self, name: str, inputs: Sequence[Value], **attributes: Any) -> Any: ...
     def set_name(self, x: Value, name: str) -> Value: ...
     @overload

@@ -142,6 +142,11 @@ Value resize(Network& self, const Value& x, const std::optional<Ints>& size, std
   return self.resize(x, {each(size), scale, parse<nn::Interpolation>(mode), align_corners});
 }
 
+Value suppress(Network& self, const Value& boxes, const Value& scores, double score_threshold, double iou_threshold,
+               int64_t candidates, int64_t limit) {
+  return self.non_max_suppression(boxes, scores, {score_threshold, iou_threshold, candidates, limit});
+}
+
 void bind_layers(nb::class_<Network>& network) {
   const nb::kw_only named;
   network.def("input", input, "name"_a, "shape"_a, "dtype"_a = "float32", "A string in `shape` names a dynamic axis.")
@@ -185,6 +190,9 @@ void bind_layers(nb::class_<Network>& network) {
       .def("pad", pad, "x"_a, "before"_a, "after"_a, "mode"_a = "constant", "value"_a = 0.0, "Pads the spatial axes.")
       .def("resize", resize, "x"_a, named, "size"_a.none() = nb::none(), "scale"_a.none() = nb::none(),
            "mode"_a = "nearest", "align_corners"_a = false)
+      .def("non_max_suppression", suppress, "boxes"_a, "scores"_a, named, "score_threshold"_a = 0.25,
+           "iou_threshold"_a = 0.45, "candidates"_a = 1000, "limit"_a = 300,
+           "Corners [N, A, 4] and scores [N, A, C] give rows of image, corners, score and class.")
       .def("set_name", &Network::set_name, "x"_a, "name"_a, "Names the layer that gives `x`, and gives `x`.")
       .def("mark_output", nb::overload_cast<const Value&, Name>(&Network::mark_output), "x"_a, "name"_a)
       .def("mark_output", nb::overload_cast<std::string>(&Network::mark_output), "name"_a);

@@ -97,7 +97,7 @@ Engine make_engine(Program program, std::shared_ptr<plan::Backend> backend, IfNo
   impl->inputs = describe_ports(program, program.graph.inputs);
   impl->outputs = describe_ports(program, program.graph.outputs);
   impl->device = backend->device();
-  check_operators(program.graph, impl->device);
+  if (!program.is_segment) check_operators(program.graph, impl->device);
   if (program.precision == Precision::tf32) {
     std::set<std::string> kept;
     for (const WideLayer& wide : program.wide_layers) kept.insert(wide.layer);

@@ -11,6 +11,8 @@
 #include "cuda/schedule.h"
 #include "cuda/staging.h"
 #include "engine/engine.h"
+#include "engine/segments.h"
+#include "ir/index_ranges.h"
 #include "passes/pipeline.h"
 
 namespace burnish::testing {
@@ -50,6 +52,20 @@ TEST(Frames, TakeTwoKernelsAndNoCopyOfTheFrame) {
     for (const Launch* launch : std::span(launches).first(2))
       EXPECT_EQ(compile(launch->source, kH100.arch).substr(1, 3), "ELF");
   }
+}
+
+TEST(Frames, SuppressionIsOnePlanThatNeverWaits) {
+  Network network;
+  const nn::Value boxes = network.input("boxes", {1, 8400, 4}), scores = network.input("scores", {1, 8400, 80});
+  network.mark_output(network.non_max_suppression(boxes, scores), "detections");
+  const Engine engine = build(network, {.device = Device::cpu()});
+  ASSERT_EQ(engine.buffers().size(), 2);
+  EXPECT_EQ(to_string(engine.buffers()[0]), "float32 [300, 7]");
+  const ir::Graph graph = ir::specialize(engine.impl().segments->bounded()->impl().program.graph, {});
+  EXPECT_TRUE(ir::has_safe_indices(graph));
+  Catalogue catalogue(lower(graph, {kH100}), nullptr);
+  const Schedule schedule = catalogue.schedule(catalogue.choose_by_estimate()).value();
+  for (const Launch* launch : launches_of(schedule)) EXPECT_EQ(compile(launch->source, kH100.arch).substr(1, 3), "ELF");
 }
 
 /// What kernels/restride.cuh makes of a tensor.
