@@ -1,4 +1,5 @@
 // Arithmetic, comparisons, logic and casts.
+#include "base/message.h"
 #include "import/lower/formula.h"
 #include "import/onnx/registry.h"
 
