@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <fstream>
+#include <tuple>
 
 #include "base/message.h"
 #include "cpu/limits.h"
 #include "cpu/onednn.h"
 #include "cpu/ops/lower.h"
 #include "cpu/threads.h"
+#include "ir/specialize.h"
 
 namespace burnish::cpu {
 namespace {
@@ -87,6 +89,27 @@ class CpuBackend final : public plan::Backend {
 
   std::unique_ptr<plan::Plan> restore(const ir::Graph& graph, std::string_view) override { return plan(graph, {}); }
 
+  /// Untuned plans share their code and packed weights, so holding the smallest and the largest makes the rest quick.
+  std::string cover(const ir::Graph& general, std::span<const ir::Bindings> samples, const ProgressCallback&) override {
+    const auto hold = [&](const ir::Bindings& sizes) {
+      ir::Graph graph;
+      try {
+        graph = ir::specialize_lightly(general, sizes);
+      } catch (const Error&) {
+        return false;  // A model need not take every size in its ranges.
+      }
+      held_.push_back(plan(graph, {.tune = false}));
+      return true;
+    };
+    if (std::ranges::any_of(samples, hold)) std::ignore = std::any_of(samples.rbegin(), samples.rend(), hold);
+    return {};
+  }
+
+  bool restore_cover(const ir::Graph& general, std::span<const ir::Bindings> samples, std::string_view) override {
+    cover(general, samples, {});
+    return true;
+  }
+
   Tensor allocate(DType dtype, Sizes shape, Stream) override { return {dtype, std::move(shape)}; }
   void copy(const Tensor& from, const Tensor& to, Stream) override { to.copy_from(from); }
   void synchronize(Stream) override {}
@@ -94,6 +117,7 @@ class CpuBackend final : public plan::Backend {
  private:
   std::shared_ptr<WeightCache> weights_ = std::make_shared<WeightCache>();
   std::shared_ptr<ArenaPool> arenas_ = std::make_shared<ArenaPool>();
+  std::vector<std::unique_ptr<plan::Plan>> held_;
 };
 
 }  // namespace

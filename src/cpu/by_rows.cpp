@@ -95,7 +95,6 @@ Product as_inner_product(const Product& problem) {
   const int64_t rows = element_count(problem.output.shape) / columns;
   Product flat{Product::Kind::inner_product, matrix(rows, depth), matrix(columns, depth), matrix(rows, columns)};
   flat.types = problem.types;
-  flat.scratch_limit = problem.scratch_limit;
   flat.post_ops = problem.post_ops;
   for (PostOp& op : flat.post_ops)
     if (op.operand) op.operand = matrix(element_count(op.operand->shape) / columns, columns);
@@ -121,7 +120,8 @@ std::optional<Primitive> by_rows(const Product& problem) {
   if (problem.kind == Product::Kind::matmul || problem.groups != 1 || problem.strides.size() > kAxes) return {};
   const Product flat = as_inner_product(problem);
   const std::shared_ptr<const Ladder> ladder = Ladder::find(flat);
-  if (!ladder) return {};
+  const size_t scratch_limit = problem.scratch_limit.value_or(SIZE_MAX);
+  if (!ladder || ladder->description().scratch_bytes > scratch_limit) return {};
   Primitive primitive = ladder->description();
   const int64_t rows = flat.output.shape[0];
   const Windows windows(problem);
@@ -136,7 +136,7 @@ std::optional<Primitive> by_rows(const Product& problem) {
   const size_t offset = round_up(primitive.scratch_bytes, kCacheLine);
   const int64_t batch = std::min(rows, ladder->top());
   primitive.scratch_bytes = offset + batch * windows.row_bytes();
-  if (primitive.scratch_bytes > problem.scratch_limit.value_or(SIZE_MAX)) return {};
+  if (primitive.scratch_bytes > scratch_limit) return {};
   primitive.tactic = "gathered rows, " + primitive.tactic;
   primitive.packing = channels_last_then(problem, *primitive.packing);
   primitive.make_kernel = [=] { return GatherAndMultiply{windows, rows, batch, offset, Ladder::Runner(ladder)}; };

@@ -40,8 +40,7 @@ Sizes key_of(const Product& problem) {
             problem.weights.shape[1],
             number(problem.types.source),
             number(problem.types.weights),
-            number(problem.types.output),
-            number(problem.scratch_limit.value_or(SIZE_MAX))};
+            number(problem.types.output)};
   for (const PostOp& op : problem.post_ops)
     key.insert(key.end(), {number(op.kind), std::bit_cast<int32_t>(op.alpha), std::bit_cast<int32_t>(op.beta),
                            number(op.operand_type), number(has_rows(op))});

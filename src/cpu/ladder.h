@@ -12,7 +12,7 @@ namespace burnish::cpu {
 class Ladder {
  public:
   /// For `problem` with any number of rows, on the caller's number of threads. It is shared with equal problems for as
-  /// long as any holds it. Null if oneDNN has no quick way.
+  /// long as any holds it. Null if oneDNN has no quick way. `problem` has no limit on scratch memory.
   static std::shared_ptr<const Ladder> find(const Product& problem);
 
   /// All but the kernel, with enough scratch memory for any number of rows.

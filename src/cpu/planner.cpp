@@ -18,6 +18,7 @@ Planner::Planner(const ir::Graph& graph, const plan::PlanOptions& options, Weigh
       storage_(choose_storage(graph)),
       places_(graph.values.size()) {
   program_.threads = thread_count();
+  program_.in_a_hurry = !options.tune;
   for (int port = 0; port < graph.inputs.size(); ++port) {
     const ir::ValueId value = graph.inputs[port].value;
     const ir::TensorType& type = graph.type(value);

@@ -73,9 +73,10 @@ class CpuPlan final : public plan::Plan {
         info_.weight_bytes += buffers[id].bytes;
       }
     }
-    const plan::ArenaLayout layout = plan::pack_arena(member_lives, kCacheLine);
+    const plan::ArenaLayout layout = plan::pack_arena(member_lives, kCacheLine, program_.in_a_hurry);
     for (size_t i = 0; i < members.size(); ++i) arena_offsets_[members[i]] = layout.offsets[i];
     info_.arena_bytes = layout.bytes;
+    info_.shares_arena = true;
     info_.live_bytes = layout.live_bytes;
   }
 

@@ -54,6 +54,8 @@ struct Program {
   std::vector<Step> steps;
   int threads = 1;
   bool flush_denormals = false;
+  /// Whether a call is waiting for the plan, so that a looser arena is better than a longer search.
+  bool in_a_hurry = false;
 };
 
 /// Lays out the arena, and gives a plan that runs `program`. A call in which a step drops a NaN is repeated with the

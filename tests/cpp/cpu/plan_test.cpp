@@ -11,6 +11,7 @@
 #include "cpu/pages.h"
 #include "cpu/threads.h"
 #include "cpu/weights.h"
+#include "ir/specialize.h"
 #include "passes/pipeline.h"
 #include "support/case_shorthand.h"
 #include "support/plan_checks.h"
@@ -93,6 +94,22 @@ TEST(CpuPlan, UntunedProductsTakeManyRowsInPieces) {
   const cpu::TeamScope team(2, false);
   const auto plan = cpu::make_backend()->plan(test.graph, {.tune = false});
   EXPECT_TRUE(matches(run_plan(*plan, test.graph, test.inputs), ir::interpret(test.graph, test.inputs)));
+}
+
+TEST(CpuPlan, CoveringSkipsTheSizesThatTheModelRefuses) {
+  const OpCase fixed = B::build("", [](B& b) { return Values{b.conv(b.input({1, 4, 9, 9}), {{8, 4, 5, 5}})}; });
+  ir::Graph general;
+  const ir::Dim side = ir::Dim::symbol("side");
+  const std::vector inputs{general.add_input("x", {f32, {1, 4, side, side}}),
+                           general.add_constant(*fixed.graph.values[fixed.graph.nodes[0].inputs[1]].constant)};
+  general.outputs.push_back({"y", general.add_node(fixed.graph.nodes[0].op, inputs)[0]});
+
+  const auto backend = cpu::make_backend();
+  backend->cover(general, std::vector<ir::Bindings>{{{"side", 2}}, {{"side", 5}}, {{"side", 16}}}, {});
+  const ir::Graph graph = ir::specialize_lightly(general, {{"side", 9}});
+  const auto plan = backend->plan(graph, {.tune = false});
+  EXPECT_EQ(count_steps(*plan, "gathered rows"), 1);
+  EXPECT_TRUE(matches(run_plan(*plan, graph, fixed.inputs), ir::interpret(fixed.graph, fixed.inputs)));
 }
 
 TEST(CpuArenas, AreReusedAndOnlyGrow) {
