@@ -30,7 +30,7 @@ class Symbol(NamedTuple):
 @dataclass(frozen=True)
 class Exported:
     network: Network
-    shapes: dict[str, tuple[None, Shape, None]]
+    shapes: dict[str, tuple[Shape | None, Shape, Shape | None]]
     bounds: dict[str, tuple[int, int | None]]
 
 
@@ -54,9 +54,11 @@ def hand_over(
     del graph.value_info[:]
     for output in graph.output:
         output.type.tensor_type.ClearField("shape")
+    # An engine is made ready for a range, where bounds only limit what it takes.
+    ranges, declared = axes.declared_ranges(), {axis.input for axis in axes.dynamic if axis.declared}
     return Exported(
         Network.from_onnx(model.SerializeToString(), {name: weight.detach().cpu() for name, weight in weights.items()}),
-        {name: (None, shape, None) for name, shape in axes.shapes.items()},
+        {name: ranges[name] if name in declared else (None, shape, None) for name, shape in axes.shapes.items()},
         {symbol.name: (symbol.min, symbol.max) for symbol in symbols.values()},
     )
 
