@@ -262,6 +262,7 @@ std::optional<Bounded> as_bounded(const Graph& graph) {
     const int producer = uses.producer[ports[output].value];
     if (producer < 0 || !graph.nodes[producer].op->as<Trim>()) continue;
     ports[output].value = graph.nodes[producer].inputs[0];
+    if (Value& buffer = bounded.graph.values[ports[output].value]; !buffer.constant) buffer.storage = buffer.type.dtype;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       if (shape[axis] == graph.type(ports[output].value).shape[axis]) continue;
       const std::string name = shape[axis].as_symbol().value_or("");

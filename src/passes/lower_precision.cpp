@@ -7,6 +7,7 @@
 
 #include "base/message.h"
 #include "ir/ops/attention.h"
+#include "ir/ops/control.h"
 #include "ir/ops/custom.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/normalize.h"
@@ -97,7 +98,7 @@ class Lowering {
     for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
       const ValueId output = node->outputs[0];
       if (!computed_on[output]) wide_[output] = true;
-      if (computed_on[output] || !node->op->as<ViewOp>())
+      if (computed_on[output] || !(node->op->as<ViewOp>() || node->op->as<Trim>()))
         for (const ValueId input : node->inputs) computed_on[input] = true;
     }
   }

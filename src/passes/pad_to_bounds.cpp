@@ -86,8 +86,7 @@ class Padded : Padder {
     if (const auto* reduce = op.as<Reduce>()) return reduced(*reduce);
     if (const auto* best = op.as<TopK>()) return ranked(*best);
     if (op.as<FindTrue>()) return with_zeros(0).same_if(true);
-    if (op.as<NonMaxSuppression>())
-      return with_zeros(1).same_if(std::equal(real_[1].begin(), real_[1].end(), real_[0].begin()));
+    if (op.as<NonMaxSuppression>()) return suppressed();
     if (op.as<RoiAlign>())
       return real_[1][0] == real_[2][0] && is_fixed(0, 1) ? with_zeros(1).indexed(0, 2) : std::nullopt;
     if (const auto* softmax = op.as<Softmax>()) return same_if(!sizes.varies(result_[softmax->axis]));
@@ -237,6 +236,13 @@ class Padded : Padder {
     const ValueId is_empty = call(Fn::equal, {value_of(count), value_of(0)});
     op.kind = ReduceKind::sum;
     return call(Fn::select, {is_empty, number_like(x, NAN), add(op, {share})});
+  }
+
+  /// Only the number of boxes may vary. An order names real boxes, since it is never made but by ranking them.
+  Replacement suppressed() {
+    const Shape& lists = real_[1];
+    const bool is_alike = real_[0].end()[-2] == lists.back() && (inputs_.size() == 2 || real_[2] == lists);
+    return with_zeros(1).same_if(is_alike && !sizes.varies(Shape(lists.begin(), lists.end() - 1)));
   }
 
   /// Padding ranks last, since it is as bad as any element and comes after them all.

@@ -99,6 +99,11 @@ def test_work_on_chosen_rows(name, rows):
     assert is_bounded(engine) == (name in ONE_PLAN.keys() - {"sum", "largest", "count", "assign"})
 
 
+def test_a_trimmed_output_keeps_its_type(device):
+    model = parse("float[9, 4] x", "y z", ROWS + "y = Exp(rows) z = Neg(y)")
+    assert_matches(model, build(model, device, precision="fp16"), {"x": MATRICES[0]}, tolerance=2e-3)
+
+
 def test_a_mean_leaves_out_the_padding():
     engine = build(parse("float[9, 4] x", "y", ROWS + "y = ReduceMean(column)"))
     x = MATRICES[0]

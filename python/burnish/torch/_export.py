@@ -11,7 +11,7 @@ import onnx
 import onnx_ir as ir
 import torch
 from onnx_ir.passes.common import NameFixPass
-from onnxscript import opset20, version_converter
+from onnxscript import version_converter
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
 from torch.onnx._internal.exporter import _core as onnx_exporter
@@ -209,13 +209,7 @@ def _runner(program: torch.export.ExportedProgram) -> Function:
 def _registry(graph: torch.fx.Graph | None = None) -> _registration.ONNXRegistry:
     registry = _shared_registry()
     _custom.teach(registry, [*_custom.registered(), *(_custom.unknown(graph, registry) if graph else [])])
-    registry.register_op(torch.ops.aten.masked_select.default, _masked_select)
     return registry
-
-
-def _masked_select(x: Any, mask: Any) -> Any:
-    x = opset20.Expand(x, opset20.Shape(mask))
-    return opset20.Compress(x, opset20.Reshape(opset20.Expand(mask, opset20.Shape(x)), [-1]))
 
 
 @functools.cache

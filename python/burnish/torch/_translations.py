@@ -106,11 +106,18 @@ def _index_put(x: Any, indices: Sequence[Any], values: Any, accumulate: bool = F
     return core.aten_index_put(x, indices, values, accumulate)
 
 
+def _masked_select(x: Any, mask: Any) -> Any:
+    """The library lacks it."""
+    x = op.Expand(x, op.Shape(mask))
+    return op.Compress(x, op.Reshape(op.Expand(mask, op.Shape(x)), [-1]))
+
+
 TRANSLATIONS: dict[Any, Callable[..., Any]] = {
     aten.avg_pool2d.default: _average_pool(2),
     aten.avg_pool3d.default: _average_pool(3),
     aten.conv2d.default: _conv,
     aten.conv3d.default: _conv,
     aten.index_put.default: _index_put,
+    aten.masked_select.default: _masked_select,
     aten.scaled_dot_product_attention.default: _attention,
 }

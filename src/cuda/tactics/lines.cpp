@@ -54,6 +54,10 @@ Candidates suppress(const Target& target, const ir::NonMaxSuppression& op, const
     KernelBuilder kernel(target, "suppress");
     kernel.declare(fmt::format("static constexpr double kThreshold = {:a}, kOffset = {:a};", op.threshold, op.offset));
     kernel.input("boxes", inputs[0]).input("eligible", inputs[1]).output("y", y);
+    const bool shares_boxes = inputs.size() > 2;
+    kernel.flag("kSharesBoxes", shares_boxes)
+        .size("sharers", shares_boxes ? y.shape[1] : 1, shares_boxes && y.varies(1));
+    if (shares_boxes) kernel.input("order", inputs[2]).input("most", inputs[3]);
     const auto threads =
         y.varies(-1) ? 512 : static_cast<int>(std::clamp<uint64_t>(std::bit_ceil<uint64_t>(boxes), 32, 512));
     return kernel.finish({{y.count() / boxes, 1, 1}, threads});

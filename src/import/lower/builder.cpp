@@ -28,20 +28,27 @@ bool has_symbolic_attribute(ir::Op& op) {
 /// Exporters repeat a few nodes, and never many, for each use of a mask.
 constexpr int kMaxComparedNodes = 64;
 
-bool are_equal_constants(const Tensor& a, const Tensor& b) {
-  return a.count() == 0 || (a.count() <= kMaxSymbolicElements && std::memcmp(a.data(), b.data(), a.bytes()) == 0);
+/// Two weights are not, since refitting may part them.
+bool are_equal_constants(const ir::Value& a, const ir::Value& b, const std::set<std::string>& weights) {
+  const auto is_weight = [&](const std::string& origin) { return weights.contains(origin); };
+  if (a.origins != b.origins &&
+      (std::ranges::any_of(a.origins, is_weight) || std::ranges::any_of(b.origins, is_weight)))
+    return false;
+  const Tensor& x = *a.constant;
+  return x.count() == 0 ||
+         (x.count() <= kMaxSymbolicElements && std::memcmp(x.data(), b.constant->data(), x.bytes()) == 0);
 }
 
-bool are_computed_alike(Value a, Value b, int& budget) {
+bool are_computed_alike(Value a, Value b, const std::set<std::string>& weights, int& budget) {
   if (a.id() == b.id()) return true;
   Builder& builder = a.builder();
   const ir::Value &x = builder.graph().values[a.id()], &y = builder.graph().values[b.id()];
   if (x.type != y.type || --budget < 0) return false;
-  if (x.constant && y.constant) return are_equal_constants(*x.constant, *y.constant);
+  if (x.constant && y.constant) return are_equal_constants(x, y, weights);
   const ir::Node *first = builder.producer(a), *second = builder.producer(b);
   return first && second && first->op->text() == second->op->text() &&
          std::ranges::equal(first->inputs, second->inputs, [&](ir::ValueId p, ir::ValueId q) {
-           return are_computed_alike({builder, p}, {builder, q}, budget);
+           return are_computed_alike({builder, p}, {builder, q}, weights, budget);
          });
 }
 
@@ -110,7 +117,7 @@ ir::Dim Builder::read_size(Value count, const std::optional<ir::Dim>& bound) {
     const ir::Node& earlier = graph_.nodes[index];
     int budget = kMaxComparedNodes;
     if (earlier.op->as<ir::ReadSize>()->bound == op.bound &&
-        are_computed_alike(count, {*this, earlier.inputs[0]}, budget))
+        are_computed_alike(count, {*this, earlier.inputs[0]}, weights_, budget))
       return earlier.op->as<ir::ReadSize>()->defines[0];
   }
   op.defines = {new_size()};

@@ -62,6 +62,13 @@ Tensor crowded_boxes(int count) {
 }
 
 void add_suppression(Cases& cases) {
+  for (const int most : {0, 9, 700})
+    one(cases, "suppress_shared_" + std::to_string(most), [&](B& b) {
+      const ir::ValueId order = b.add(ir::TopK(2, 700), {b.input({1, 3, 700}, i32, 100)});
+      const ir::ValueId limit = b.input(tensor_of({}, {static_cast<double>(most)}).to(i64));
+      return b.add(ir::NonMaxSuppression(0.25),
+                   {b.input(crowded_boxes(700)), b.input({1, 3, 700}, boolean), order, limit});
+    });
   for (const int offset : {0, 1})
     many(cases, "suppress_offset_" + std::to_string(offset), [&](B& b) {
       const lower::Suppression rule{offset ? 600 : 45, -0.5, 0.25, static_cast<double>(offset)};

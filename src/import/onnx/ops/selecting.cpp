@@ -6,9 +6,7 @@
 #include "import/lower/formula.h"
 #include "import/lower/parts.h"
 #include "import/lower/recurrence.h"
-#include "import/lower/selection.h"
 #include "import/onnx/registry.h"
-#include "ir/ops/indexed.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/ordered.h"
 
@@ -106,20 +104,15 @@ Value suppress_boxes(NodeContext& node) {
   const std::optional<Value> least = node.optional_input(4);
   const Value ranking = least ? emit(select(less(scalar(*least), scores), scores, -HUGE_VAL)) : scores;
   const Value order = add_node(ir::TopK(2, count), {ranking});
-  const Value shared = reshape(corners(boxes, node.flag("center_point_box")), {images, 1, boxes.dim(1), 4});
-  const Value sorted = builder.compose([&](const Emitter& to) { return take_along(to, shared.id(), order.id(), 2); });
-  const Value eligible = least ? emit(less(-HUGE_VAL, add_node(ir::GatherElements(2), {ranking, order})))
-                               : expand(emit(cast(builder.sizes({1}, {}), DType::boolean)), scores.shape());
-  Value kept = add_node(ir::NonMaxSuppression(threshold), {sorted, eligible});
-
+  const Value passing = least ? reduce(ir::ReduceKind::sum, cast(less(scalar(*least), scores), DType::i32), {2})
+                              : emit(cast(builder.sizes({count}, {}), DType::i32));
+  const Value eligible = expand(emit(less(cast(lower::positions(scores, 2), DType::i32), passing)), scores.shape());
   const Value most = node.optional_input(2) ? scalar(node.input(2)) : builder.sizes({0}, {});
+  const Value kept = add_node(ir::NonMaxSuppression(threshold),
+                              {corners(boxes, node.flag("center_point_box")), eligible, order, most});
+
   const std::optional<ir::Shape> known = builder.dims(most);
-  const bool has_limit = !known || !known_at_most(INT32_MAX, known->front());
-  if (has_limit) {
-    const Value places = add_node(ir::CumSum(2), {emit(cast(kept, DType::i32))});
-    kept = emit(call(Fn::logical_and, {kept, call(Fn::less_equal, {cast(places, DType::i64), most})}));
-  }
-  const Dim each = known && has_limit ? min(max(known->front(), 0), count) : count;
+  const Dim each = known && !known_at_most(INT32_MAX, known->front()) ? min(max(known->front(), 0), count) : count;
   const Value positions = true_positions(kept, images * scores.dim(1) * each);
   std::vector<Value> columns = coordinates(positions, scores.shape());
   columns[2] = take(flattened(order), 0, positions);
