@@ -30,6 +30,7 @@ class Scheduler {
       is_free_[index] = !control && std::ranges::all_of(node.inputs, [&](ValueId id) { return is_free(id); });
     }
     std::vector<ValueId> outputs;
+    outputs.reserve(graph.outputs.size());
     for (const Port& port : graph.outputs) outputs.push_back(port.value);
     main_ = schedule(outputs, {}, 0);
   }
