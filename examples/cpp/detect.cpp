@@ -10,7 +10,8 @@ namespace {
 
 using namespace burnish;
 
-Engine build_detector(const char* path) {
+/// It is tuned for frames like `example`, and takes any others.
+Engine build_detector(const char* path, const Tensor& example) {
   const Network network = Network::from_file(path);
   // Where the model leaves a size open, it gets one image of 640x640.
   const TensorInfo input = network.inputs().at(0);
@@ -20,12 +21,14 @@ Engine build_detector(const char* path) {
   return build(network, {.precision = Precision::fp16,
                          .shapes = {{input.name, ShapeRange::fixed(shape)}},
                          .progress = progress_bar(),
-                         .frames = Frames{ImageRecipe::parse("yolo")}});
+                         .frames = Frames{ImageRecipe::parse("yolo"),
+                                          ShapeRange::example({example.shape()[0], example.shape()[1]})}});
 }
 
 /// For YOLOv8's and YOLO11's output, [1, 4 + classes, anchors], or YOLOv5's, [1, anchors, 5 + classes].
 Engine build_suppression(const TensorInfo& output) {
   std::vector<nn::Size> shape;
+  shape.reserve(output.shape.size());
   for (const Axis& axis : output.shape) shape.emplace_back(axis.size.value());
   // YOLOv10's 300 rows of 6 are detections already.
   if (shape.size() != 3 || (shape[1].fixed == 300 && shape[2].fixed == 6))
@@ -89,7 +92,8 @@ int main(int argc, char** argv) try {
     std::fputs("usage: detect YOLO.onnx PHOTO...\n", stderr);
     return 2;
   }
-  const Context detector(build_detector(argv[1])), suppression(build_suppression(detector.engine().outputs().at(0)));
+  const Context detector(build_detector(argv[1], read_image(argv[2])));
+  const Context suppression(build_suppression(detector.engine().outputs().at(0)));
   // The second is a buffer for the most detections that there can be, and their count.
   const std::vector<Tensor> anchors = allocate_buffers(detector), results = allocate_buffers(suppression);
   Stream stream = create_stream(detector.engine().device());
