@@ -65,8 +65,11 @@ class Lowering {
 
   void add_stored_weight(const std::string& name) {
     if (!scope_.needs(name) || options_.weights.contains(name)) return;
-    const ir::TensorType type = declared_type(name);
-    if (keys_ ? !key_of_.contains(name) : !roles_.is_weight(name, type.dtype, element_count(ir::to_sizes(type.shape))))
+    const auto is_weight = [&] {
+      const ir::TensorType type = declared_type(name);
+      return roles_.is_weight(name, type.dtype, element_count(ir::to_sizes(type.shape)));
+    };
+    if (keys_ ? !key_of_.contains(name) : !naming_errors([&] { return fmt::format("tensor '{}'", name); }, is_weight))
       return;
     const proto::TensorProto* stored = source_.stored(name);
     if (!read_.contains(stored)) read_.emplace(stored, source_.read(*stored));
