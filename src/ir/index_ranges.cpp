@@ -180,6 +180,7 @@ class Analysis {
     if (const auto* concat = op.as<Concat>()) return joined(node, concat->axis);
     if (const auto* map = op.as<Elementwise>()) {
       std::vector<Range> inputs;
+      inputs.reserve(node.inputs.size());
       for (const ValueId id : node.inputs) inputs.push_back(of(id).whole());
       return {{evaluate(map->expr, inputs)}};
     }
