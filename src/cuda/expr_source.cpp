@@ -17,15 +17,19 @@ std::string literal_source(const ir::Term& term) {
   return fmt::format("__uint_as_float({:#x}u)", std::bit_cast<uint32_t>(static_cast<float>(term.real)));
 }
 
-/// Storing quantizes by itself, several elements at a time.
+/// Storing quantizes by itself, several elements at a time. But the assembler of CUDA 13.0 would merge that with a
+/// maximum before it, for u8, into an instruction that Hopper refuses to run.
 bool store_quantizes(const ir::Expr& expr, DType stored) {
-  const ir::Term& last = expr.terms().back();
-  return last.fn == ir::Fn::quantize && last.dtype == stored &&
-         wide_source(expr.terms()[last.args[0]].dtype) == "float";
+  const ir::Term &last = expr.terms().back(), &argument = expr.terms()[last.args[0]];
+  const auto is_plain = [](ir::Fn fn) {
+    return fn == ir::Fn::input || fn == ir::Fn::add || fn == ir::Fn::sub || fn == ir::Fn::mul || fn == ir::Fn::min;
+  };
+  return last.fn == ir::Fn::quantize && last.dtype == stored && wide_source(argument.dtype) == "float" &&
+         (stored != DType::u8 || is_plain(argument.fn));
 }
 
-std::string term_source(const ir::Term& term, const std::vector<std::string>& inputs, bool is_rounded_next) {
-  if (term.fn == ir::Fn::gelu && is_rounded_next && term.dtype != DType::f64)
+std::string term_source(const ir::Term& term, const std::vector<std::string>& inputs, bool is_rounded_soon) {
+  if (term.fn == ir::Fn::gelu && is_rounded_soon && term.dtype != DType::f64)
     return fmt::format("scalar::gelu_for_narrow(t{})", term.args[0]);
   if (term.fn == ir::Fn::input) return inputs.at(term.integer);
   if (term.fn == ir::Fn::literal) return literal_source(term);
@@ -76,7 +80,7 @@ std::string expr_source(const ir::Expr& expr, const std::vector<std::string>& in
   std::string source;
   for (size_t i = 0; i < terms.size(); ++i)
     source += fmt::format("      const {} t{} = {};\n", wide_source(terms[i].dtype), i,
-                          term_source(terms[i], inputs, i + 1 == terms.size() && size_of(stored) < 4));
+                          term_source(terms[i], inputs, size_of(stored) < 4));
   return source + fmt::format("      {} = t{};\n", result, terms.size() - 1);
 }
 

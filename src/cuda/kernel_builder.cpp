@@ -95,7 +95,14 @@ KernelBuilder& KernelBuilder::tensor_map(std::string_view name, const Operand& o
 }
 
 KernelBuilder& KernelBuilder::epilogue(const Epilogue& epilogue, int staged) {
-  return output("y", epilogue.y).computation(epilogue, staged);
+  for (const Operand& operand : epilogue.operands) may_overwrite(operand, epilogue.y);
+  output("y", epilogue.y);
+  return computation(epilogue, staged);
+}
+
+KernelBuilder& KernelBuilder::may_overwrite(const Operand& x, const Operand& y) {
+  if (x.is_laid_out_as(y) && x.memory != y.memory) launch_.in_place.emplace_back(x.memory.get(), y.memory.get());
+  return *this;
 }
 
 KernelBuilder& KernelBuilder::inner_epilogue(std::string_view name, const Epilogue& epilogue) {
@@ -140,6 +147,9 @@ Launch KernelBuilder::finish(const Shape& shape) {
   constant("kSharedBytes", shape.shared_bytes);
   // The margin covers rows in a tile's overhang, and the threads of a last, partial block.
   constexpr int64_t kNarrowIndexLimit = INT32_MAX - (1 << 26);
+  std::erase_if(launch_.in_place, [&](const auto& pair) {  // it is read in some other way too
+    return std::ranges::count(launch_.arguments, pair.first, [](const Argument& a) { return a.memory.get(); }) > 1;
+  });
   // The sizes go in after the errands, as whole lines of 64 bytes, which keeps all that follows them aligned.
   given_.resize(round_up(given_.size(), 8));
   const auto given = std::span(reinterpret_cast<const char*>(given_.data()), given_.size() * sizeof(int64_t));

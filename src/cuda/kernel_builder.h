@@ -13,6 +13,7 @@ struct Errands {
   const void* prefetch = nullptr;
   uint32_t bytes = 0, share = 0;
   void* end_time = nullptr;
+  int64_t goes_backwards = 0;
 };
 
 /// Instantiates the function `name` of kernels/`name`.cuh, by writing the one struct that is both its configuration and
@@ -45,6 +46,9 @@ class KernelBuilder {
   /// Adds the matrix `y`, `Extras`, `fetch_constants`, `fetch_activations`, `compute`, and `kExtrasByFilter`, which
   /// says that the extras are constants that depend on the column alone. The kernel itself supplies operand `staged`.
   KernelBuilder& epilogue(const Epilogue& epilogue, int staged = -1);
+
+  /// Says that each element of `x` is read only by whoever then writes that of `y`. An epilogue says so itself.
+  KernelBuilder& may_overwrite(const Operand& x, const Operand& y);
 
   /// The same without `y`, as a member `name`, for a result that stays inside the kernel.
   KernelBuilder& inner_epilogue(std::string_view name, const Epilogue& epilogue);

@@ -90,12 +90,34 @@ Lowering::Lowering(const ir::Graph& graph, const Target& target, std::span<const
     outputs_.push_back(callers(Memory::Kind::output, port, graph.outputs[port].value));
 }
 
+std::optional<Operand> Lowering::place_at_home(ir::ValueId id, int inner_axis) {
+  const auto found = homes_.find(id);
+  if (found == homes_.end() || inner_axis < 0) return std::nullopt;
+  const Home& home = found->second;
+  const DType dtype = graph.values[id].storage;
+  const std::optional<int64_t> inner = home.inner_axis(graph, inner_axis);
+  if (!inner || dtype != graph.values[home.whole].storage || element_count(home.shape) == 0 ||
+      graph.sizes(id)[inner_axis] % vector_width(dtype) != 0 || (varying(id) & axis_bit(inner_axis)))
+    return std::nullopt;
+  if (!operands_[home.whole]) {
+    if (*inner != 1 && *inner + 1 != graph.type(home.whole).rank()) return std::nullopt;
+    place(home.whole, *inner == 1, true);
+  }
+  const std::optional<ir::Strided> layout = home.layout(graph, operand(home.whole));
+  if (!layout) return std::nullopt;
+  Operand part = operand(home.whole).viewed(*layout, varying(id));
+  return MatrixLayout(part.moved_last(inner_axis), true).is_vector_rows(dtype) ? std::optional(std::move(part))
+                                                                               : std::nullopt;
+}
+
 const Operand& Lowering::place(ir::ValueId id, bool channels_last, bool pad_rows) {
   const auto port = std::ranges::find(graph.outputs, id, &ir::Port::value);
   if (port != graph.outputs.end()) return operands_[id].emplace(outputs_[port - graph.outputs.begin()]);
   const Sizes shape = graph.sizes(id);
   const int rank = static_cast<int>(shape.size());
   channels_last &= rank > 2;
+  if (std::optional<Operand> part = place_at_home(id, channels_last ? 1 : rank - 1))
+    return operands_[id].emplace(*std::move(part));
   return operands_[id].emplace(new_operand(graph.values[id].storage, shape, varying(id), channels_last ? 1 : rank - 1,
                                            channels_last || pad_rows));
 }
@@ -104,11 +126,10 @@ const Operand& Lowering::place_for_reader(ir::ValueId id) {
   const int reader = uses.sole_consumer(id);
   const auto* transpose = reader < 0 ? nullptr : graph.nodes[reader].op->as<ir::Transpose>();
   if (!transpose || transpose->order.back() + 1 != transpose->order.size()) return place(id, false);
-  Sizes back(transpose->order.size());
-  for (size_t axis = 0; axis < back.size(); ++axis) back[transpose->order[axis]] = axis;
+
   return operands_[id].emplace(new_operand(graph.values[id].storage, permuted(graph.sizes(id), transpose->order),
                                            varying(graph.nodes[reader].outputs[0]))
-                                   .transposed(back));
+                                   .transposed(inverse_order(transpose->order)));
 }
 
 bool Lowering::flattens_for_product(const ir::Node& node, const Operand& x) const {
@@ -135,21 +156,35 @@ Route Lowering::lower_view(const ir::Node& node, const ir::ViewOp& op) {
     return {};
   }
   // Only a reshape gets here, and its result is its input made contiguous.
-  const Operand& y = place(node.outputs[0], false);
-  return {copy_step(target, x, dense_operand(y.memory, y.dtype, x.shape, x.varying), node.layers)};
+  const ir::ValueId result = node.outputs[0];
+  const ir::Reshape back(ir::to_shape(x.shape));
+  std::optional<ir::Strided> layout = back.view(place(result, false));
+  if (!layout) {  // its home has gaps in the wrong places
+    homes_.erase(result);
+    layout = back.view(place(result, false));
+  }
+  return {copy_step(target, x, operand(result).viewed(layout.value(), x.varying), node.layers)};
 }
 
 Route Lowering::lower_concat(const ir::Node& node, int64_t axis) {
-  const Operand& y =
-      place(node.outputs[0], std::ranges::any_of(node.inputs, [&](auto id) { return is_channels_last(operand(id)); }));
+  const ir::ValueId result = node.outputs[0];
+  std::vector<Operand> parts;
+  for (const ir::ValueId id : node.inputs)
+    if (operand(id).count() > 0) parts.push_back(operand(id));
+  if (!operands_[result]) {
+    if (const auto whole = side_by_side(parts, axis)) {
+      operands_[result] = parts[0].viewed(*whole, varying(result));
+      return {};
+    }
+    place(result, std::ranges::any_of(parts, is_channels_last));
+  }
+  const Operand& y = operand(result);
   Route route;
-  int64_t start = 0;
-  for (const ir::ValueId id : node.inputs) {
-    const Operand& x = operand(id);
-    if (x.count() > 0)
-      route.push_back(
-          copy_step(target, x, y.viewed({x.shape, y.strides, start * y.strides[axis]}, x.varying), node.layers));
-    start += x.shape[axis];
+  int64_t offset = y.offset;
+  for (const Operand& x : parts) {
+    const Operand to = y.viewed({x.shape, y.strides, offset}, x.varying);
+    if (!x.is_same_as(to)) route.push_back(copy_step(target, x, to, node.layers));
+    offset += x.shape[axis] * y.strides[axis];
   }
   return route;
 }

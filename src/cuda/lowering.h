@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "cuda/homes.h"
 #include "cuda/tactic.h"
 #include "cuda/tactics/problems.h"
 #include "ir/graph.h"
@@ -30,8 +31,9 @@ class Lowering {
   Axes varying(ir::ValueId id) const { return varying_.empty() ? 0 : varying_[id]; }
   /// Where a value that has been lowered lies.
   const Operand& operand(ir::ValueId id) const { return *operands_[id]; }
-  /// Finds a node's result its place: the caller's memory if it is an output, or else the arena. Convolutions and pools
-  /// give channels-last results, and most other operators follow their input.
+  /// Finds a node's result its place: the caller's memory if it is an output, its part of a concatenation if that suits
+  /// it, or else the arena. Convolutions and pools give channels-last results, and most other operators follow their
+  /// input.
   const Operand& place(ir::ValueId id, bool channels_last, bool pad_rows = false);
 
   /// The same, laid out so that a transposition that alone reads it gives a contiguous tensor.
@@ -44,12 +46,15 @@ class Lowering {
   std::vector<Stage> run();
 
  private:
+  /// Where `id` goes in the concatenation that it is part of, if its rows are whole vectors along `inner_axis` there.
+  std::optional<Operand> place_at_home(ir::ValueId id, int inner_axis);
   Route lower_node(const ir::Node& node);
   Route lower_concat(const ir::Node& node, int64_t axis);
   bool flattens_for_product(const ir::Node& node, const Operand& x) const;
   Route lower_view(const ir::Node& node, const ir::ViewOp& op);
 
   std::span<const Axes> varying_;
+  std::unordered_map<ir::ValueId, Home> homes_ = find_homes(graph, uses);
   std::vector<std::optional<Operand>> operands_;
   std::vector<Operand> outputs_;
 };

@@ -142,6 +142,7 @@ Route conv_route(const Target& target, ConvProblem problem, DType dtype, const L
   for (const auto& [name, function] : {std::pair("resident", &conv_resident),
                                        {"wgmma", conv_wgmma},
                                        {"split", conv_wgmma_split},
+                                       {"patches", conv_wgmma_patches},
                                        {"tiled", conv_tiled},
                                        {"depthwise", conv_depthwise},
                                        {"simt", conv_simt}})
@@ -152,6 +153,15 @@ Route conv_route(const Target& target, ConvProblem problem, DType dtype, const L
   }
   route.push_back(conv_step(*shared, layers, std::move(tactics)));
   return route;
+}
+
+/// A convolution and its max pool as one step, if some kernel can do that.
+std::optional<Route> pooled_route(const Target& target, ConvProblem problem, DType dtype, const Layers& layers) {
+  if (is_stem(target, problem)) return stem_route(target, problem, layers);
+  Route route;
+  prepare(target, problem.main, dtype, route);
+  if (!fits_patches(target, problem)) return std::nullopt;
+  return route + Route{conv_step(problem, layers, {make_tactic("patches", conv_wgmma_patches, target, problem)})};
 }
 
 /// The two as one step, if they are an expansion and its depthwise convolution.
@@ -278,10 +288,10 @@ Stage lower_product(Lowering& lowering, size_t& index) {
     ConvProblem fused = problem;
     fused.pool = pooling.window;
     fused.epilogue.y = pooling.y;
-    if (!is_stem(target, fused)) return {alone};
+    const std::optional<Route> route = pooled_route(target, fused, dtype_of(node), node.layers + next.layers);
+    if (!route) return {alone};
     ++index;
-    return {stem_route(target, fused, node.layers + next.layers),
-            alone + Route{pool_step(target, pooling, next.layers)}};
+    return {*route, alone + Route{pool_step(target, pooling, next.layers)}};
   }
   if (next.op->as<ir::Conv>() && has_work(next)) {
     const ConvProblem main = problem_of(lowering, next);

@@ -23,6 +23,13 @@ int64_t Operand::distinct_bytes() const {
   return result;
 }
 
+bool Operand::is_laid_out_as(const Operand& other) const {
+  if (shape != other.shape || offset != other.offset || size_of(dtype) != size_of(other.dtype)) return false;
+  for (int axis = 0; axis < rank(); ++axis)
+    if (shape[axis] > 1 && strides[axis] != other.strides[axis]) return false;
+  return true;
+}
+
 Operand Operand::viewed(ir::Strided layout, Axes varying_axes) const {
   return {std::move(layout), memory, dtype, -1, varying_axes};
 }

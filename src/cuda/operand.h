@@ -72,6 +72,10 @@ struct Operand : ir::Strided {
   bool is_constant() const { return memory->kind == Memory::Kind::constant; }
   bool is_callers() const { return memory->is_callers(); }
 
+  /// Whether the two have each element at the same offset, and for `is_same_as` in the same memory.
+  bool is_laid_out_as(const Operand& other) const;
+  bool is_same_as(const Operand& other) const { return memory == other.memory && is_laid_out_as(other); }
+
   /// The same memory, indexed another way.
   Operand viewed(ir::Strided layout, Axes varying_axes = 0) const;
   Operand broadcast_to(const Sizes& to, Axes varying_axes) const;

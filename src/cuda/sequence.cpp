@@ -7,14 +7,28 @@
 namespace burnish::cuda {
 
 Arena::Arena(std::span<const Launch* const> launches, bool hurry) {
-  std::vector<plan::LiveRange> ranges;
+  std::unordered_map<const Memory*, int> last_use;
   for (int index = 0; index < launches.size(); ++index)
-    for (const Argument& argument : launches[index]->arguments) {
-      if (argument.memory->kind != Memory::Kind::arena) continue;
-      const auto [place, is_new] = offsets.emplace(argument.memory.get(), ranges.size());
-      if (is_new) ranges.push_back({static_cast<size_t>(round_up(argument.memory->bytes, kVectorBytes)), index, index});
-      ranges[place->second].last = index;
+    for (const Argument& argument : launches[index]->arguments)
+      if (argument.memory->kind == Memory::Kind::arena) last_use[argument.memory.get()] = index;
+
+  // Until they are packed, offsets are indices into this.
+  std::vector<plan::LiveRange> ranges;
+  for (int index = 0; index < launches.size(); ++index) {
+    // Writing over an input that is done with keeps one tensor in the cache where there would be two.
+    for (const auto& [from, to] : launches[index]->in_place) {
+      if (!offsets.contains(from) || last_use.at(from) != index || !last_use.contains(to) || offsets.contains(to) ||
+          from->bytes != to->bytes)
+        continue;
+      const size_t range = offsets.at(from);
+      offsets.emplace(to, range);
+      ranges[range].last = last_use.at(to);
     }
+    for (const Argument& argument : launches[index]->arguments)
+      if (const Memory* memory = argument.memory.get();
+          last_use.contains(memory) && offsets.emplace(memory, ranges.size()).second)
+        ranges.push_back({static_cast<size_t>(round_up(memory->bytes, kVectorBytes)), index, last_use.at(memory)});
+  }
   const plan::ArenaLayout layout = plan::pack_arena(ranges, kMemoryAlignment, hurry);
   for (auto& [memory, offset] : offsets) offset = layout.offsets[offset];
   bytes = layout.bytes;
@@ -31,6 +45,7 @@ Sequence::Sequence(const Gpu& gpu, std::span<const Loaded> launches, const Resol
     for (size_t i = 0; i < arguments.size(); ++i) redirect(index, i, resolve(*arguments[i].memory, index));
   }
   if (chains) add_prefetches();
+  choose_directions();
 }
 
 bool Sequence::redirect(size_t index, size_t argument, char* memory) {
@@ -47,25 +62,61 @@ bool Sequence::redirect(size_t index, size_t argument, char* memory) {
 }
 
 // A kernel starts about when the one two places before it ends, so its weights must be on their way before that.
+// Weights that one kernel cannot ask for all of are left to the next, for as long as they fit in the cache.
 void Sequence::add_prefetches() {
   constexpr size_t kDistance = 3;
   constexpr int64_t kLeastShare = 4 << 10, kMostShare = 64 << 10;
-  for (size_t index = 0; index + kDistance < bound_.size(); ++index) {
+  size_t user = 0;
+  const char* next = nullptr;
+  int64_t left = 0;
+  for (size_t index = 0; index < size(); ++index) {
     Bound& asker = bound_[index];
-    const Bound& user = bound_[index + kDistance];
     if (!asker.loaded.function) continue;
-    Errands prefetch;
-    const int64_t blocks = std::min<int64_t>(element_count(asker.loaded.launch->grid), gpu_->spec().sm_count);
-    for (size_t i = 0; i < user.addresses.size(); ++i) {
-      const Argument& argument = user.loaded.launch->arguments[i];
-      const int64_t bytes =
-          std::min<int64_t>(argument.memory->bytes, blocks * kMostShare) / kVectorBytes * kVectorBytes;
-      if (argument.memory->kind != Memory::Kind::constant || argument.byte_offset != 0 || bytes <= prefetch.bytes)
-        continue;
-      prefetch = {user.addresses[i], static_cast<uint32_t>(bytes),
-                  static_cast<uint32_t>(round_up(ceil_div(bytes, blocks), kLeastShare))};
+    if (left == 0 || user <= index) {
+      user = index + kDistance, left = 0;
+      if (user >= size()) return;
+      for (size_t i = 0; i < bound_[user].addresses.size(); ++i) {
+        const Argument& argument = bound_[user].loaded.launch->arguments[i];
+        const int64_t bytes = std::min(argument.memory->bytes, gpu_->spec().l2_bytes / 2) / kVectorBytes * kVectorBytes;
+        if (argument.memory->kind == Memory::Kind::constant && argument.byte_offset == 0 && bytes > left)
+          next = static_cast<const char*>(bound_[user].addresses[i]), left = bytes;
+      }
     }
-    std::memcpy(asker.parameters.data(), &prefetch, sizeof prefetch);
+    const int64_t blocks = std::min<int64_t>(element_count(asker.loaded.launch->grid), gpu_->spec().sm_count);
+    const int64_t bytes = std::min(left, blocks * kMostShare);
+    const Errands errands{next, static_cast<uint32_t>(bytes),
+                          static_cast<uint32_t>(round_up(ceil_div(bytes, blocks), kLeastShare))};
+    std::memcpy(asker.parameters.data(), &errands, sizeof errands);
+    next += bytes, left -= bytes;
+    if (blocks < gpu_->spec().sm_count / 2) left = 0;  // then the next kernel's weights matter more
+  }
+}
+
+// Of a tensor that is too large for the cache, the part that was touched last is still there. So a kernel starts where
+// the last one to touch its freshest such tensor ended.
+void Sequence::choose_directions() {
+  struct Touch {
+    int64_t traffic;
+    bool went_backwards;
+  };
+  const auto cache = static_cast<int64_t>(gpu_->spec().l2_bytes);
+  std::unordered_map<const Memory*, Touch> touched;
+  int64_t traffic = 0;
+  for (Bound& bound : bound_) {
+    std::set<const Memory*> memories;
+    int64_t most_left = 0, goes_backwards = 0;
+    for (const Argument& argument : bound.loaded.launch->arguments) {
+      const Memory* memory = argument.memory.get();
+      if (memory->kind != Memory::Kind::constant) memories.insert(memory);
+      const auto found = touched.find(memory);
+      if (found == touched.end() || memory->bytes < cache / 4) continue;
+      const int64_t left = std::min<int64_t>(memory->bytes, cache - (traffic - found->second.traffic));
+      if (left > most_left) most_left = left, goes_backwards = !found->second.went_backwards;
+    }
+    for (const Memory* memory : memories) traffic += memory->bytes;
+    for (const Memory* memory : memories) touched[memory] = {traffic, goes_backwards && bound.loaded.function};
+    if (bound.loaded.function)
+      std::memcpy(&bound.parameters[offsetof(Errands, goes_backwards)], &goes_backwards, sizeof goes_backwards);
   }
 }
 

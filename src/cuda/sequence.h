@@ -60,6 +60,7 @@ class Sequence {
   };
 
   void add_prefetches();
+  void choose_directions();
   void enqueue(size_t index, CUstream stream);
 
   const Gpu* gpu_;

@@ -70,6 +70,10 @@ struct Launch {
   /// Its `call` waits for the stream, so the launches around it cannot be recorded as a graph.
   bool waits = false;
 
+  /// Memory that it is the last to need may be given to its result, if paired here with that: each element is read by
+  /// whoever then writes it.
+  std::vector<std::pair<const Memory*, const Memory*>> in_place;
+
   /// Enqueues work, given each argument's address, in a way that stream capture can record. It may be called from any
   /// thread, and never gets the caller's memory, whose address changes after capture.
   std::function<void(std::span<void* const> addresses, Stream stream)> call;

@@ -54,8 +54,8 @@ struct Attention {
   const int lane = threadIdx.x % 32, warp_query = __shfl_sync(~0u, threadIdx.x / 32, 0) * 16 * P::kQueryTiles;
   const int queries = P::kQueries, keys = P::kKeys;
   const int key_tiles = ceil_div(keys, P::kTileKeys), query_blocks = ceil_div(queries, kBlockQueries);
-  const Index head = blockIdx.x / query_blocks;
-  const int first_query = blockIdx.x % query_blocks * kBlockQueries;
+  const Index head = own_block() / query_blocks;
+  const int first_query = own_block() % query_blocks * kBlockQueries;
   float largest[kRows], total[kRows] = {}, sums[P::kQueryTiles][V::kPieces][4] = {};
 
   INLINE int query(int row) const { return first_query + warp_query + row * 8 + lane / 4; }

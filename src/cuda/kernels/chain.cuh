@@ -14,6 +14,8 @@ struct Errands {
   unsigned bytes, share;
   /// When profiling, where to leave the time at which the kernel ends, in nanoseconds.
   unsigned long long* end_time;
+  /// Whether the work is best taken from its end, which is still in the cache.
+  long long goes_backwards;
 };
 
 INLINE unsigned block_index() { return (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x; }

@@ -21,8 +21,8 @@ INLINE void conv_expanded(const P& p) {
   constexpr int kWarpPixels = P::kPixelTiles * 8, kPassPixels = P::kThreads / 32 * kWarpPixels;
   static_assert(ceil_div(kPixels, kWarpPixels) * kWarpPixels * kPitch <= P::kSharedBytes &&
                 P::kThreads % kVectors == 0);
-  const int lane = threadIdx.x % 32, first_filter = blockIdx.x % kFilterBlocks * kBlockFilters;
-  const unsigned block = blockIdx.x / kFilterBlocks;
+  const int lane = threadIdx.x % 32, first_filter = own_block() % kFilterBlocks * kBlockFilters;
+  const unsigned block = own_block() / kFilterBlocks;
   const int left = block % blocks_across * P::kBlockWidth, top = block / blocks_across % blocks_down * P::kBlockHeight;
   const Index image = block / (blocks_across * blocks_down);
   auto real_column = [](int column) { return P::kFilters % kBlockFilters == 0 || column < P::kFilters ? column : 0; };

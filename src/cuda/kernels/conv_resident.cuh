@@ -32,6 +32,7 @@ struct Place {
   const int rank = blockIdx.x % P::kCluster, filter_block = blockIdx.x / P::kCluster;
   const int tiles_across = ceil_div(Window::W::kOut, P::kTileWidth);
   const int top = blockIdx.y / tiles_across * P::kTileHeight, left = blockIdx.y % tiles_across * P::kTileWidth;
+  const int first_channel = P::first_channel(filter_block * kBlockFilters);
   const int first_image = blockIdx.z * P::kTileImages;
 
   /// The coordinates of the tile's i-th pixel within the tile, with its image as `row`.
@@ -86,7 +87,7 @@ struct StagedInput {
   }
 
   INLINE StagedInput(const P& p, const Place<P>& place) {
-    channel = (place.rank * S::kPieces + own_piece) * kPiece<X>;
+    channel = place.first_channel + (place.rank * S::kPieces + own_piece) * kPiece<X>;
     to = S::kSharedOffset + own_pixel * S::kPitch + own_piece * 16;
     unsigned mix = to;
     UNROLL for (int pass = 0; pass < kPasses; ++pass) {
@@ -138,7 +139,7 @@ struct DirectInput {
     unsigned mix = 0;
     UNROLL for (int n = 0; n < P::kPixelTiles; ++n) {
       const Index row = S::Window::origin(max(place.row(p, place.supplied_pixel(n)), Index(0))).row;
-      mix ^= from[n] = X::offset(row, (place.rank * S::kPieces + first_piece) * kPiece<X>);
+      mix ^= from[n] = X::offset(row, place.first_channel + (place.rank * S::kPieces + first_piece) * kPiece<X>);
     }
     pin(mix);
   }

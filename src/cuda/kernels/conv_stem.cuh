@@ -4,34 +4,11 @@
 // in shared memory, so that one multiplication covers four taps. The weights stay in registers.
 #pragma once
 
-#include "ir/scalar.h"
 #include "mma.cuh"
+#include "packed_max.cuh"
 #include "window.cuh"
 
 namespace burnish::kernel {
-
-/// The larger of each pair of elements in two words.
-template <class T>
-INLINE unsigned packed_max(unsigned a, unsigned b) {
-  if constexpr (kByte<T>) {
-    return kSame<T, signed char> ? __vmaxs4(a, b) : __vmaxu4(a, b);
-  } else if constexpr (BURNISH_FEATURES < 80) {
-    return T::pack(scalar::max(T::unpack(a, 0), T::unpack(b, 0)), scalar::max(T::unpack(a, 1), T::unpack(b, 1)));
-  } else {
-    if constexpr (kSame<T, half>)
-      asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
-    else
-      asm("max.NaN.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
-    return a;
-  }
-}
-
-/// A word of elements that `packed_max` never prefers.
-template <class T>
-constexpr unsigned kLowest = kSame<T, half>          ? 0xfc00fc00u
-                             : kSame<T, bfloat16>    ? 0xff80ff80u
-                             : kSame<T, signed char> ? 0x80808080u
-                                                     : 0;
 
 template <class P>
 struct Stem {
@@ -53,8 +30,8 @@ struct Stem {
   static_assert(kSumsOffset + (P::kPools ? kSums * kSumPitch : 0) <= P::kSharedBytes);
 
   const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
-  const int filter_block = blockIdx.x % kFilterBlocks;
-  const unsigned tile = blockIdx.x / kFilterBlocks;
+  const int filter_block = own_block() % kFilterBlocks;
+  const unsigned tile = own_block() / kFilterBlocks;
   const int tiles_across = ceil_div(PoolW::kOut, P::kTileWidth), tiles_down = ceil_div(PoolH::kOut, P::kTileHeight);
   const int left = tile % tiles_across * P::kTileWidth, top = tile / tiles_across % tiles_down * P::kTileHeight;
   const Index image = tile / (tiles_across * tiles_down);

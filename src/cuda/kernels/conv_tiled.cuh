@@ -25,7 +25,7 @@ struct Tiles {
 template <class P, class Window, class X, class W>
 struct TileLoader {
   using T = Tiles<P>;
-  static constexpr int kChannels = X::kColumns / P::kGroups, kTapPieces = ceil_div(kChannels, kPiece<X>);
+  static constexpr int kTapPieces = W::kColumns / Window::kTaps / kPiece<W>;
   static constexpr int kPieces = Window::kTaps * kTapPieces, kStages = ceil_div(kPieces, P::kStagePieces);
   static constexpr int kPasses = ceil_div(P::kTileRows, T::kPassRows);
 
@@ -37,22 +37,22 @@ struct TileLoader {
         Window::origin(min(first_row + pass * T::kPassRows + own_row, p.rows - 1));
   }
 
-  INLINE void load(const X& x, const W& w, char* stage, int index, int first_filter, int group) const {
+  INLINE void load(const X& x, const W& w, char* stage, int index, int first_filter) const {
     const unsigned wanted = index * P::kStagePieces + own_piece;
     const bool real = kPieces % P::kStagePieces == 0 || wanted < kPieces;
-    const unsigned piece = real ? wanted : 0, channel = piece % kTapPieces * kPiece<X>;
+    const unsigned piece = real ? wanted : 0, channel = P::first_channel(first_filter) + piece % kTapPieces * kPiece<X>;
     UNROLL for (int pass = 0; pass < kPasses; ++pass) {
       const int row = pass * T::kPassRows + own_row;
       if (P::kTileRows % T::kPassRows != 0 && row >= P::kTileRows) break;
       const Position at = Window::tap(origins[pass], piece / kTapPieces);
       const bool inside = real && Window::contains(at);
-      copy_piece(stage + T::offset(row, own_piece), x.at(inside ? X::offset(at.row, group * kChannels + channel) : 0),
-                 inside ? real_bytes<X, kChannels>(channel) : 0);
+      copy_piece(stage + T::offset(row, own_piece), x.at(inside ? X::offset(at.row, channel) : 0),
+                 inside ? real_bytes<X>(channel) : 0);
     }
     UNROLL for (int pass = 0; pass < ceil_div(P::kTileFilters, T::kPassRows); ++pass) {
       const int row = pass * T::kPassRows + own_row;
       if (P::kTileFilters % T::kPassRows != 0 && row >= P::kTileFilters) break;
-      const int filter = group * P::kGroupFilters + min(first_filter + T::filter(row), P::kGroupFilters - 1);
+      const int filter = min(first_filter + T::filter(row), P::kFilters - 1);
       copy_piece(stage + T::kInputBytes + T::offset(row, own_piece), w.at(W::offset(filter, piece * kPiece<W>)),
                  real ? 16 : 0);
     }
@@ -63,23 +63,22 @@ template <class P>
 INLINE void conv_tiled(const P& p) {
   using T = Tiles<P>;
   constexpr int kRowTiles = P::kTileRows / P::kRowWarps / 16, kFilterTiles = P::kTileFilters / P::kFilterWarps / 8;
-  constexpr int kFilterBlocks = ceil_div(P::kGroupFilters, P::kTileFilters);
+  constexpr int kFilterBlocks = ceil_div(P::kFilters, P::kTileFilters);
   const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
   const int warp_row = warp / P::kFilterWarps * kRowTiles * 16, warp_filter = warp % P::kFilterWarps * kFilterTiles * 8;
-  const int first_filter = blockIdx.x % kFilterBlocks * P::kTileFilters,
-            group = blockIdx.x / kFilterBlocks % P::kGroups;
-  const Index first_row = Index(blockIdx.x / kFilterBlocks / P::kGroups) * P::kTileRows;
+  const int first_filter = own_block() % kFilterBlocks * P::kTileFilters;
+  const Index first_row = Index(own_block() / kFilterBlocks) * P::kTileRows;
 
   using Main = TileLoader<P, typename P::Main, decltype(p.x), decltype(p.w)>;
   const Main main(p, first_row);
   auto load = [&](int index, int stage) {
     char* to = shared + stage * T::kStageBytes;
     if (index < Main::kStages) {
-      main.load(p.x, p.w, to, index, first_filter, group);
+      main.load(p.x, p.w, to, index, first_filter);
     } else if (index < P::kTileStages) {
       if constexpr (P::kJoined)
         TileLoader<P, typename P::Main2, decltype(p.x2), decltype(p.w2)>(p, first_row)
-            .load(p.x2, p.w2, to, index - Main::kStages, first_filter, group);
+            .load(p.x2, p.w2, to, index - Main::kStages, first_filter);
     }
     commit_copies();
   };
@@ -111,8 +110,8 @@ INLINE void conv_tiled(const P& p) {
   }
 
   UNROLL for (int n = 0; n < kFilterTiles; n += 4) {
-    const int filter = first_filter + warp_filter + n * 8 + lane % 4 * 8, column = group * P::kGroupFilters + filter;
-    if (filter >= P::kGroupFilters) break;
+    const int column = first_filter + warp_filter + n * 8 + lane % 4 * 8;
+    if (column >= P::kFilters) break;
     auto row = [&](int m) { return first_row + warp_row + m * 8 + lane / 4; };
     Extras<P, 8> extras[2 * kRowTiles];  // fetched together, since a store would hold up the loads after it
     UNROLL for (int m = 0; m < 2 * kRowTiles; ++m) extras[m] = fetch_extras<8>(p, min(row(m), p.rows - 1), column);

@@ -14,7 +14,7 @@ INLINE void conv_wgmma_split(const P& p) {
   constexpr int kSlabUnits = P::kTileFilters / 8, kOwnUnits = kSlabs * kSlabUnits / P::kCluster;
   constexpr int kPartsBytes = P::kCluster > 1 ? P::kTileRows * P::kTileFilters * 4 : 0;
   constexpr int kShare = ceil_div(P::kTileStages, P::kCluster);
-  static_assert(L::kRingBytes + kPartsBytes <= L::kBarrierOffset);
+  static_assert(L::kEnd + kPartsBytes <= L::kBarrierOffset);
   // Counts the bytes of the parts that the cluster sends to this block. The multiplying warps wait on it.
   Barrier& delivered = L::barriers().spare[0];
 
@@ -56,7 +56,7 @@ INLINE void conv_wgmma_split(const P& p) {
   L::multiply(sums, first_slab, count, cursor, [] {});
 
   // A part goes to the thread of the same number in the block that owns its unit.
-  auto* const parts = reinterpret_cast<Vec<float, 4>*>(shared + L::kRingBytes) + threadIdx.x;
+  auto* const parts = reinterpret_cast<Vec<float, 4>*>(shared + L::kEnd) + threadIdx.x;
   if constexpr (P::kCluster > 1) {
     UNROLL for (int unit = 0; unit < kSlabs * kSlabUnits; ++unit) {
       const auto* held = sums[unit / kSlabUnits] + unit % kSlabUnits * 4;

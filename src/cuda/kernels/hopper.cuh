@@ -77,6 +77,14 @@ struct alignas(64) TensorMap {
         : "memory");
   }
 
+  INLINE void load(char* to, Barrier& barrier, int channel, int w, int h, int image) const {
+    asm volatile(
+        "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3,%4,%5,%6}], "
+        "[%2];" ::"r"(shared_address(to)),
+        "l"(this), "r"(barrier.address()), "r"(channel), "r"(w), "r"(h), "r"(image)
+        : "memory");
+  }
+
   /// Loads into both blocks of a cluster of two, at the same place and on the same barrier in each.
   INLINE void load_twice(char* to, Barrier& barrier, int column, int row) const {
     asm volatile(
@@ -101,6 +109,12 @@ struct alignas(64) TensorMap {
                  "r"(shared_address(from)), "r"(column), "r"(row)
                  : "memory");
   }
+
+  INLINE void store(const char* from, int channel, int w, int h, int image) const {
+    asm volatile("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%2,%3,%4,%5}], [%1];" ::"l"(this),
+                 "r"(shared_address(from)), "r"(channel), "r"(w), "r"(h), "r"(image)
+                 : "memory");
+  }
 };
 
 INLINE void commit_stores() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
@@ -114,10 +128,11 @@ INLINE void store_matrices(char* row, const Piece& piece) {
                : "memory");
 }
 
-/// Describes to wgmma a tile of swizzled rows of 32, 64 or 128 bytes. Adding n moves its start by 16 n bytes.
-template <int RowBytes = 128>
+/// Describes to wgmma a tile of swizzled rows of 32, 64 or 128 bytes, in which each eight start `Pitch` rows after the
+/// last eight. Adding n moves its start by 16 n bytes.
+template <int RowBytes = 128, int Pitch = 8>
 INLINE unsigned long long describe_tile(const char* tile) {
-  constexpr unsigned long long kLeadingOffset = 1ull << 16, kEightRows = (8ull * RowBytes >> 4) << 32;
+  constexpr unsigned long long kLeadingOffset = 1ull << 16, kEightRows = (1ull * Pitch * RowBytes >> 4) << 32;
   constexpr unsigned long long kSwizzle = (RowBytes == 128 ? 1ull : RowBytes == 64 ? 2ull : 3ull) << 62;
   return (shared_address(tile) & 0x3ffff) >> 4 | kLeadingOffset | kEightRows | kSwizzle;
 }

@@ -1,6 +1,7 @@
 // Access to a tensor of any strides as rows and columns.
 #pragma once
 
+#include "chain.cuh"
 #include "sizes.cuh"
 
 namespace burnish::kernel {
@@ -90,6 +91,9 @@ INLINE void finish(const P& p, const Sum (&sums)[V], Index row, Index column) {
   p.y.store(row, column, p.compute(sums, fetch_extras<V>(p, row, column)));
 }
 
-INLINE Unsigned thread_index() { return Unsigned(blockIdx.x) * blockDim.x + threadIdx.x; }
+/// The i-th of `count` pieces of work, in the direction that `Errands::goes_backwards` asks for.
+INLINE unsigned in_order(unsigned i, unsigned count) { return Given<int, sizeof(Errands) - 8>{} ? count - 1 - i : i; }
+INLINE unsigned own_block() { return in_order(blockIdx.x, gridDim.x); }
+INLINE Unsigned thread_index() { return Unsigned(own_block()) * blockDim.x + threadIdx.x; }
 
 }  // namespace burnish::kernel

@@ -113,9 +113,10 @@ INLINE void filter_sums(float (&sums)[2 * Tiles], const Sum (&products)[Tiles][4
 }
 
 /// How many bytes of a row's piece at `column` are real, as opposed to padding.
-template <class Matrix, Index Columns = Matrix::kColumns>
+template <class Matrix>
 INLINE int real_bytes(int column) {
-  return Columns % kPiece<Matrix> == 0 ? 16 : 16 / kPiece<Matrix> * min(kPiece<Matrix>, int(Columns) - column);
+  constexpr int kColumns = Matrix::kColumns, kEach = kPiece<Matrix>;
+  return kColumns % kEach == 0 ? 16 : 16 / kEach * min(kEach, kColumns - column);
 }
 
 /// Starts copying the first `bytes` of a piece to shared memory, with zeros for the rest.

@@ -13,8 +13,8 @@ INLINE void reduce(const P& p) {
   constexpr int V = P::kVector, kLanes = P::kThreads / P::kColumnThreads;
   constexpr auto kColumns = decltype(p.y)::kColumns;
   const Index column_blocks = ceil_div(kColumns, V * P::kColumnThreads), part = ceil_div(P::kLength, P::kSplits);
-  const Index column = (blockIdx.x % column_blocks * P::kColumnThreads + threadIdx.x % P::kColumnThreads) * V;
-  const Index out_row = blockIdx.x / column_blocks, first = Unsigned(out_row) % P::kSplits * part;
+  const Index column = (own_block() % column_blocks * P::kColumnThreads + threadIdx.x % P::kColumnThreads) * V;
+  const Index out_row = own_block() / column_blocks, first = Unsigned(out_row) % P::kSplits * part;
   const Index first_row = Unsigned(out_row) / P::kSplits * P::kLength + first;
   const Index count = column < kColumns ? min(part, P::kLength - first) : 0;
 

@@ -10,7 +10,7 @@ template <class P>
 INLINE void softmax(const P& p) {
   using T = Wide<typename decltype(p.x)::Element>;
   constexpr auto kColumns = decltype(p.x)::kColumns;
-  const Index row = blockIdx.x;
+  const Index row = own_block();
   auto for_each = [&](auto use) {
     _Pragma("unroll 8") for (Index i = 0; i < ceil_div(kColumns, P::kThreads); ++i) {
       const Index column = i * P::kThreads + threadIdx.x;

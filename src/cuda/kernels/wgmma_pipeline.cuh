@@ -2,85 +2,48 @@
 // which the copy engine fills. It gives zeros for padding, and for channels past the last.
 #pragma once
 
-#include "hopper.cuh"
-#include "window.cuh"
+#include "wgmma_ring.cuh"
 
 namespace burnish::kernel {
 
-/// The ring lies at the start of shared memory, and the barriers at its end. With kSharers of 2, the two blocks of a
-/// cluster take tiles that lie one above the other, and each loads half of the weights for both.
+/// With kSharers of 2, the two blocks of a cluster take tiles that lie one above the other, and each loads half of the
+/// weights for both.
 template <class P>
-struct Pipeline {
+struct Pipeline : Ring<P, (P::kTileRows + P::kTileFilters) * P::kRowBytes> {
   static constexpr int kInputBytes = P::kTileRows * P::kRowBytes,
                        kStageBytes = kInputBytes + P::kTileFilters * P::kRowBytes;
-  static constexpr int kStageChannels = P::kRowBytes / sizeof(typename P::Factor),
-                       kPieceChannels = 16 / sizeof(typename P::Factor);
-  using Sum = If<kByte<typename P::Factor>, int, float>;
-  static constexpr int kRingBytes = P::kStages * kStageBytes, kFilterTiles = ceil_div(P::kFilters, P::kTileFilters);
-  static_assert(kStageBytes % (8 * P::kRowBytes) == 0);
+  using R = Ring<P, kStageBytes>;
+  using typename R::Cursor;
 
-  struct Barriers {
-    /// The copy engine completes `full`, which the multiplying warps wait on. They arrive on `empty`, for the feeder.
-    Barrier full[P::kStages], empty[P::kStages];
-    /// For the kernel's own use.
-    Barrier spare[10];
-  };
-  static constexpr int kBarrierOffset = P::kSharedBytes - sizeof(Barriers);
-
-  static INLINE Barriers& barriers() { return *reinterpret_cast<Barriers*>(shared + kBarrierOffset); }
   static INLINE int first_row(int tile) {
-    return (unsigned(tile) / kFilterTiles * P::kSharers + blockIdx.x % P::kSharers) * P::kTileRows;
+    return (unsigned(tile) / R::kFilterTiles * P::kSharers + blockIdx.x % P::kSharers) * P::kTileRows;
   }
-  static INLINE int first_filter(int tile) { return unsigned(tile) % kFilterTiles * P::kTileFilters; }
-
-  /// By one thread. That many warps read each stage.
-  static INLINE void init(const P& p, int warps) {
-    if (shared_address(shared) % 1024 != 0) __trap();  // swizzling needs this, and no static shared memory gives it
-    p.x_map.prefetch();
-    p.w_map.prefetch();
-    for (Barrier& barrier : barriers().full) barrier.init(1);
-    for (Barrier& barrier : barriers().empty) barrier.init(warps * P::kSharers);
-  }
-
-  /// A place in the ring.
-  struct Cursor {
-    int stage = 0, parity = 0;
-
-    INLINE void advance(int by = 1) {
-      stage += by % P::kStages, parity ^= by / P::kStages & 1;
-      if (stage >= P::kStages) stage -= P::kStages, parity ^= 1;
-    }
-    INLINE char* input() const { return shared + stage * kStageBytes; }
-    INLINE char* filters() const { return input() + kInputBytes; }
-    INLINE Barrier& full() const { return barriers().full[stage]; }
-    INLINE Barrier& empty() const { return barriers().empty[stage]; }
-  };
 
   /// The loads of one input, for one tile.
   template <class Window, int Channels, bool Pointwise>
   struct Source {
-    static constexpr int kTapStages = ceil_div(Channels, kStageChannels), kStages = Window::kTaps * kTapStages;
+    static constexpr int kTapStages = ceil_div(Channels, R::kStageChannels), kStages = Window::kTaps * kTapStages;
     int row, filter;
     Position out;
 
-    INLINE explicit Source(int tile) : row(first_row(tile)), filter(first_filter(tile)), out(Window::output(row)) {}
+    INLINE explicit Source(int tile) : row(first_row(tile)), filter(R::first_filter(tile)), out(Window::output(row)) {}
 
     INLINE void load_input(const TensorMap& x, unsigned index, const Cursor& at) const {
       const Position step = Window::tap({}, index / kTapStages);
+      const int channel = P::first_channel(filter) + index % kTapStages * R::kStageChannels;
       if constexpr (Pointwise)
-        x.load(at.input(), at.full(), index * kStageChannels, row);
+        x.load(at.start(), at.full(), channel, row);
       else
-        x.load_tap(at.input(), at.full(), index % kTapStages * kStageChannels, Window::W::origin(out.w),
-                   Window::H::origin(out.h), out.row, step.w, step.h);
+        x.load_tap(at.start(), at.full(), channel, Window::W::origin(out.w), Window::H::origin(out.h), out.row, step.w,
+                   step.h);
     }
     INLINE void load_filters(const TensorMap& w, unsigned index, const Cursor& at) const {
-      const int column = index / kTapStages * ceil_div(Channels, kPieceChannels) * kPieceChannels +
-                         index % kTapStages * kStageChannels;
+      const int column = R::template weight_column<Channels>(index);
       const int skipped = blockIdx.x % P::kSharers * (P::kTileFilters / 2);
       if constexpr (P::kSharers == 2)
-        w.load_twice(at.filters() + skipped * P::kRowBytes, at.full(), column, filter + skipped);
+        w.load_twice(at.start() + kInputBytes + skipped * P::kRowBytes, at.full(), column, filter + skipped);
       else
-        w.load(at.filters(), at.full(), column, filter);
+        w.load(at.start() + kInputBytes, at.full(), column, filter);
     }
   };
 
@@ -128,31 +91,18 @@ struct Pipeline {
 
   /// By a warpgroup: sums `count` stages for its slabs of 64 rows. Calls `issued` once nothing is left to issue.
   template <int Slabs, class Issued>
-  static INLINE void multiply(Sum (&sums)[Slabs][P::kTileFilters / 2], int first_slab, int count, Cursor& cursor,
-                              const Issued& issued) {
-    auto release = [lane = threadIdx.x % 32](int stage) {
-      if (P::kSharers == 1 && lane == 0) barriers().empty[stage].arrive();
-      if (P::kSharers == 2 && lane < 2) arrive_at(barriers().empty[stage], lane);
-    };
-    int previous = 0;
-    _Pragma("unroll 1") for (int i = 0; i < count; ++i, cursor.advance()) {
-      cursor.full().wait(cursor.parity);
-      const unsigned long long a = describe_tile<P::kRowBytes>(cursor.input() + first_slab * 64 * P::kRowBytes),
-                               b = describe_tile<P::kRowBytes>(cursor.filters());
+  static INLINE void multiply(typename R::Sum (&sums)[Slabs][P::kTileFilters / 2], int first_slab, int count,
+                              Cursor& cursor, const Issued& issued) {
+    auto issue = [&](int i) {
+      const auto a = describe_tile<P::kRowBytes>(cursor.start() + first_slab * 64 * P::kRowBytes);
+      const auto b = describe_tile<P::kRowBytes>(cursor.start() + kInputBytes);
       begin_wgmma();
       UNROLL for (int k = 0; k < P::kStageSteps; ++k) {
         UNROLL for (int slab = 0; slab < Slabs; ++slab)
             P::wgmma(sums[slab], a + slab * 4 * P::kRowBytes + 2 * k, b + 2 * k, i > 0 || k > 0);
       }
-      commit_wgmma();
-      await_wgmma<1>();
-      if (i > 0) release(previous);
-      previous = cursor.stage;
-    }
-    issued();
-    await_wgmma<0>();
-    fence_registers(sums);
-    release(previous);
+    };
+    R::consume(sums, count, cursor, issue, issued);
   }
 };
 

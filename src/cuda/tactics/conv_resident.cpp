@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "cuda/kernel_builder.h"
+#include "cuda/tactics/bands.h"
 #include "cuda/tactics/filters.h"
 #include "cuda/tactics/shortlist.h"
 
@@ -16,16 +17,20 @@ struct Tile {
   int pixels() const { return images * height * width; }
 };
 
-/// What does not depend on the configuration. Pointwise problems are seen as images of one pixel.
+/// What depends on nothing in the configuration but a block's filters. Pointwise problems are seen as images of one
+/// pixel.
 struct Geometry {
+  Bands bands;
   std::vector<Window> windows;
   /// Of 16 bytes, for each input.
   Sizes pieces;
   int64_t images, filters, extra_bytes = 0;
   bool can_load_directly = true;
 
-  explicit Geometry(const ConvProblem& problem) : images(problem.images()), filters(problem.filters()) {
+  Geometry(const ConvProblem& problem, int block_filters)
+      : bands(problem, block_filters), images(problem.images()), filters(problem.filters()) {
     add(problem.main);
+    pieces[0] = ceil_div(bands.channels(), problem.main.piece());
     if (problem.joined) add(*problem.joined);
     if (std::ranges::all_of(windows, &Window::is_pointwise)) {
       std::ranges::fill(windows, Window{});
@@ -170,7 +175,7 @@ Sizes fragment_offsets(const Config& config, const Share& share, int64_t taps) {
 }
 
 Launch Config::launch(const Target& target, const ConvProblem& problem) const {
-  const Geometry geometry(problem);
+  const Geometry geometry(problem, block_filters());
   const int64_t filter_blocks = ceil_div(geometry.filters, block_filters());
   KernelBuilder kernel(target, "conv_resident");
   for (size_t i = 0; i < geometry.windows.size(); ++i) {
@@ -180,10 +185,14 @@ Launch Config::launch(const Target& target, const ConvProblem& problem) const {
                  fmt::format("Share<{}, {}, {}, {}, {}>", kernel.window_source(geometry.windows[i]), share.pieces,
                              share.steps, share.pitch, share.shared_offset));
     kernel.input(i ? "x2" : "x", input.x);
-    kernel.input(i ? "w2" : "w", filter_fragments(input.w, input.piece(), filter_blocks * block_filters(), filter_tiles,
+    kernel.input(i ? "w2" : "w", filter_fragments(i ? input.w : geometry.bands.weights(input.w), input.piece(),
+                                                  filter_blocks * block_filters(), filter_tiles,
                                                   fragment_offsets(*this, share, input.window.taps())));
   }
-  kernel.flag("kJoined", problem.joined.has_value()).flag("kDirect", direct).constant("kRounds", rounds);
+  kernel.declare(geometry.bands.source())
+      .flag("kJoined", problem.joined.has_value())
+      .flag("kDirect", direct)
+      .constant("kRounds", rounds);
   kernel.constant("kTileImages", tile.images).constant("kTileHeight", tile.height).constant("kTileWidth", tile.width);
   kernel.constant("kFilterTiles", filter_tiles).constant("kPixelTiles", pixel_tiles()).constant("kCluster", cluster);
   kernel.constant("kFilterWarps", filter_warps).constant("kSumWarps", sum_warps).constant("kPixelWarps", pixel_warps);
@@ -237,13 +246,13 @@ void add_splits(const GpuSpec& gpu, const Geometry& geometry, Config config, int
 
 Candidates conv_resident(const Target& target, const ConvProblem& problem) {
   const auto suits = [](const ConvInput& input) { return input.w.is_constant() && input.window.is_planar(); };
-  if (!problem.suits_tensor_cores(target.gpu) || problem.groups != 1 || problem.pool || !suits(problem.main) ||
+  if (!problem.suits_tensor_cores(target.gpu) || !Bands::suit(problem) || problem.pool || !suits(problem.main) ||
       (problem.joined && !suits(*problem.joined)))
     return {};
   const GpuSpec& gpu = target.gpu;
-  const Geometry geometry(problem);
   if (!target.settings.empty())
     return revived<Config>(target, problem, [&](Config& config) {
+      const Geometry geometry(problem, config.block_filters());
       const int64_t blocks = element_count(config.grid(geometry));
       if (blocks > UINT16_MAX || (config.direct && !geometry.can_load_directly) || !config.derive(gpu, geometry))
         return false;
@@ -251,9 +260,10 @@ Candidates conv_resident(const Target& target, const ConvProblem& problem) {
       return true;
     });
   std::vector<Config> configs;
-  for (const Tile& tile : tiles_for(geometry))
-    for (const int filter_tiles : {1, 2, 4})
-      for (const int filter_warps : {1, 2, 3, 4, 6, 8})
+  for (const int filter_tiles : {1, 2, 4})
+    for (const int filter_warps : {1, 2, 3, 4, 6, 8}) {
+      const Geometry geometry(problem, filter_tiles * filter_warps * 16);
+      for (const Tile& tile : tiles_for(geometry))
         for (int cluster = 1; cluster <= (gpu.has_dependent_launch() ? 8 : 1); cluster *= 2) {
           const Config config{tile, filter_tiles, filter_warps, 1, 1, cluster, false};
           const auto [across, tiles, image_tiles] = config.grid(geometry);
@@ -261,6 +271,7 @@ Candidates conv_resident(const Target& target, const ConvProblem& problem) {
           if (blocks <= 4 * gpu.sm_count && config.block_filters() < geometry.filters + 16 * filter_tiles)
             add_splits(gpu, geometry, config, blocks, configs);
         }
+    }
   return shortlist(target, problem, std::move(configs), 18, 3);
 }
 

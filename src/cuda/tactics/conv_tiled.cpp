@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "cuda/kernel_builder.h"
+#include "cuda/tactics/bands.h"
 #include "cuda/tactics/filters.h"
 #include "cuda/tactics/shortlist.h"
 
@@ -25,13 +26,14 @@ struct Config {
                            4);
   }
   int64_t blocks(const ConvProblem& problem) const {
-    return ceil_div(problem.rows(), rows) * ceil_div(problem.filters() / problem.groups, filters) * problem.groups;
+    return ceil_div(problem.rows(), rows) * ceil_div(problem.filters(), filters);
   }
   int64_t tile_stages(const ConvProblem& problem) const {
-    const auto count = [&](const ConvInput& in) {
-      return ceil_div(in.window.taps() * ceil_div(in.w.shape.back(), in.piece()), pieces);
+    const auto count = [&](const ConvInput& in, int64_t channels) {
+      return ceil_div(in.window.taps() * ceil_div(channels, in.piece()), pieces);
     };
-    return count(problem.main) + (problem.joined ? count(*problem.joined) : 0);
+    return count(problem.main, Bands(problem, filters).channels()) +
+           (problem.joined ? count(*problem.joined, problem.joined->channels()) : 0);
   }
 
   auto settings() { return std::tie(rows, filters, row_warps, filter_warps, pieces, stages); }
@@ -53,16 +55,17 @@ struct Config {
   }
 
   Launch launch(const Target& target, const ConvProblem& problem) const {
+    const Bands bands(problem, filters);
     KernelBuilder kernel(target, "conv_tiled");
     kernel.window("Main", problem.main.window)
         .input("x", problem.main.x)
-        .input("w", filter_matrix(problem.main.w, problem.main.piece()));
+        .input("w", filter_matrix(bands.weights(problem.main.w), problem.main.piece()));
     if (const auto& joined = problem.joined)
       kernel.window("Main2", joined->window)
           .input("x2", joined->x)
           .input("w2", filter_matrix(joined->w, joined->piece()));
     kernel.flag("kJoined", problem.joined.has_value()).size("rows", problem.rows());
-    kernel.constant("kGroups", problem.groups).constant("kGroupFilters", problem.filters() / problem.groups);
+    kernel.constant("kFilters", problem.filters()).declare(bands.source());
     kernel.constant("kTileRows", rows).constant("kTileFilters", filters).constant("kRowWarps", row_warps);
     kernel.constant("kFilterWarps", filter_warps).constant("kStagePieces", pieces).constant("kStages", stages);
     return kernel.constant("kTileStages", tile_stages(problem))
@@ -78,10 +81,8 @@ constexpr Config kShapes[] = {{128, 256, 2, 4}, {256, 128, 4, 2}, {128, 128, 2, 
 }  // namespace
 
 Candidates conv_tiled(const Target& target, const ConvProblem& problem) {
-  const bool whole_pieces =
-      problem.main.w.shape.back() % problem.main.piece() == 0 && problem.filters() / problem.groups % 8 == 0;
   if (!problem.suits_tensor_cores(target.gpu) || problem.pool ||
-      !has_filter_matrix(problem.main.w, problem.main.piece()) || (problem.groups > 1 && !whole_pieces))
+      !has_filter_matrix(problem.main.w, problem.main.piece()) || !Bands::suit(problem))
     return {};
   if (!target.settings.empty())
     return revived<Config>(target, problem, [&](Config& config) { return config.predict(target.gpu, problem); });

@@ -13,10 +13,6 @@
 namespace burnish::cuda {
 namespace {
 
-Tensor host_view(const Operand& constant) {
-  return restride(constant.memory->pack(), constant.shape, constant.strides, constant.offset);
-}
-
 /// `values` with its last axis filled out to `width` with zeros.
 Tensor widened(const Tensor& values, int64_t width) {
   if (values.shape().back() == width) return values.contiguous();
@@ -51,6 +47,10 @@ Tensor pack_fragments(const Tensor& matrix, int64_t filters, int tiles, const Si
 }
 
 }  // namespace
+
+Tensor host_view(const Operand& constant) {
+  return restride(constant.memory->pack(), constant.shape, constant.strides, constant.offset);
+}
 
 bool has_filter_matrix(const Operand& w, int64_t channel_multiple) {
   return w.is_constant() || w.shape.back() % channel_multiple == 0;

@@ -5,6 +5,9 @@
 
 namespace burnish::cuda {
 
+/// A constant's elements.
+Tensor host_view(const Operand& constant);
+
 /// Weights [K, window..., C] as a contiguous matrix [K, taps * round_up(C, channel_multiple)], zero in the added
 /// channels. Weights that are not constant arrive contiguous, and cannot have channels added.
 Operand filter_matrix(const Operand& w, int64_t channel_multiple = 1);

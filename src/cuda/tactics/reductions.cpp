@@ -157,7 +157,7 @@ Candidates normalize(const Target& target, const ir::Normalize& op, const std::v
           .size("kRun", length / columns, length_varies && op.axes > 1)
           .size("runs", runs);
       kernel.flag("kCentred", op.centred).declare(fmt::format("static constexpr double kEpsilon = {:a};", op.epsilon));
-      return kernel.input("x", x).epilogue(epilogue).finish_flat(runs * team, threads);
+      return kernel.input("x", x).may_overwrite(x, y).epilogue(epilogue).finish_flat(runs * team, threads);
     }));
     candidates.back().estimate += 0.1 * each + 1e-6 * runs * team;
   }

@@ -21,6 +21,10 @@ Candidates conv_resident(const Target& target, const ConvProblem& problem);
 Candidates conv_wgmma(const Target& target, const ConvProblem& problem);
 /// The same for problems with few tiles, where a cluster splits each sum.
 Candidates conv_wgmma_split(const Target& target, const ConvProblem& problem);
+/// Narrow layers of stride 1 on Hopper, perhaps with a 2 x 2 max pool: each pixel is loaded once for all taps.
+Candidates conv_wgmma_patches(const Target& target, const ConvProblem& problem);
+/// Whether that has any candidate.
+bool fits_patches(const Target& target, const ConvProblem& problem);
 /// Any problem on any chip's tensor cores: an implicit GEMM on mma.sync.
 Candidates conv_tiled(const Target& target, const ConvProblem& problem);
 /// A first layer of up to four channels, read in any layout and type, with its max pool.

@@ -115,5 +115,12 @@ TEST(Lowering, OffersShortcutsAndTheStemsPoolFused) {
             5);
 }
 
+TEST(Lowering, ConcatenatesWithoutCopying) {
+  const std::vector<OpCase> cases = tactic_cases();
+  const auto found = std::ranges::find(cases, "concatenated_residual", &OpCase::name);
+  for (const ScheduledStep& step : plan_by_estimate(found->graph, {kGpus[2]}))
+    EXPECT_TRUE(step.tactic != "copy" || step.layers.empty()) << step.layers[0];
+}
+
 }  // namespace
 }  // namespace burnish::testing

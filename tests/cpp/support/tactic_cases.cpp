@@ -66,6 +66,24 @@ void add_tensor_core_cases(Cases& cases) {
   conv(cases, "stem_grey", {3, 1, 32, 31}, {.weights = {6, 1, 5, 5}});
   conv(cases, "depthwise_strided", {2, 96, 29, 27},
        {.weights = {96, 1, 5, 5}, .strides = {2, 2}, .before = {2, 2}, .groups = 96});
+  conv(cases, "narrow_groups", {3, 132, 19, 21}, {.weights = {132, 4, 3, 3}, .before = {1, 1}, .groups = 33});
+  conv(cases, "odd_groups", {2, 216, 15, 14},
+       {.weights = {216, 24, 3, 3}, .strides = {2, 2}, .before = {1, 1}, .groups = 9});
+  for (const int64_t after : {0, 1})
+    one(cases, "3x3_pooled_" + std::to_string(after), [&](B& b) {
+      const ValueId y = b.conv(b.input({3, 64 + 8 * after, 35, 29}), same3x3(72 - 8 * after, 64 + 8 * after));
+      return hidden(b, b.add(pool(ir::PoolKind::max,
+                                  {.weights = {2, 2}, .strides = {2, 2}, .before = {0, 0}, .after = {after, after}}),
+                             {y}));
+    });
+  one(cases, "concatenated_residual", [](B& b) {
+    const ValueId first = biased(b, b.input({2, 24, 27, 21}), {.weights = {64, 24, 1, 1}});
+    const auto half = [&](int64_t start) { return b.slice(first, {0, start, 0, 0}, {2, 32, 27, 21}, {1, 1, 1, 1}); };
+    const ValueId low = half(0), high = half(32);
+    const ValueId joined = b.add(ir::Concat(1), {low, high, b.conv(high, same3x3(32, 32), in(0) + in(1), {high})});
+    const ValueId residual = biased(b, joined, {.weights = {48, 96, 1, 1}});
+    return hidden(b, b.conv(joined, same3x3(48, 96), in(0) + in(1), {residual}));
+  });
   one(cases, "stem_pooled", [](B& b) {
     const ValueId stem =
         biased(b, b.input({2, 3, 225, 131}), {.weights = {64, 3, 7, 7}, .strides = {2, 2}, .before = {3, 3}});
