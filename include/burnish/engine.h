@@ -86,6 +86,8 @@ struct BuildOptions {
   std::vector<std::string> keep_fp32;
   /// The most scratch memory that one step may use, in bytes.
   std::optional<size_t> workspace;
+  /// The seconds that the build may take. Tuning stops early to keep to it, but each step needs one kernel compiled.
+  std::optional<double> time_budget;
   ProgressCallback progress;
   /// Stored in the engine and its file, for the caller's own use.
   Metadata metadata;

@@ -88,6 +88,7 @@ def build(
     outputs: str | Sequence[str] = (),
     keep_fp32: str | Sequence[str] = (),
     workspace: int | None = None,
+    time_budget: float | None = None,
     progress: bool | ProgressCallback = True,
 ) -> Engine:
     """Optimises a model for one device.
@@ -111,6 +112,7 @@ def build(
         outputs: Any named tensors, to give instead of the model's own outputs.
         keep_fp32: Globs for the layers that stay in FP32 under a narrower precision.
         workspace: The most scratch memory that one step may use, in bytes.
+        time_budget: The seconds that the build may take. Tuning stops early to keep to it.
         progress: Whether to show progress on standard error, or a function to call with (stage, done, total).
     """
     ranges = parse_shapes(shapes)
@@ -124,6 +126,7 @@ def build(
         outputs=as_list(outputs),
         keep_fp32=as_list(keep_fp32),
         workspace=workspace,
+        time_budget=time_budget,
         progress=progress_callback(progress),
         calibration=Calibration(
             open_samples(calibration, preprocess), tolerance, calibration_method, calibration_cache

@@ -253,6 +253,7 @@ def build(
     progress: Callable[[str, int, int], object] | None,
     frames: Frames | None = None,
     calibration: object = None,
+    time_budget: float | None = None,
 ) -> Engine: ...
 def compare(network: Network, engine: Engine, source: object, tolerance: float | None) -> Comparison: ...
 def load(

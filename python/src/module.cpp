@@ -38,11 +38,12 @@ Runner build_engine(const Network& network, std::string_view device, std::option
                     const std::map<std::string, std::pair<int64_t, std::optional<int64_t>>>& bounds,
                     std::vector<std::string> outputs, std::vector<std::string> keep_fp32,
                     std::optional<size_t> workspace, nb::handle progress, const std::optional<Frames>& frames,
-                    nb::handle calibration) {
+                    nb::handle calibration, std::optional<double> time_budget) {
   BuildOptions options{.device = parse_device(device),
                        .outputs = std::move(outputs),
                        .keep_fp32 = std::move(keep_fp32),
                        .workspace = workspace,
+                       .time_budget = time_budget,
                        .progress = interruptible(progress)};
   options.frames = frames;
   if (precision) options.precision = parse_precision(*precision);
@@ -168,7 +169,7 @@ NB_MODULE(_core, module) {
   bind_frames(module);
   module.def("build", build_engine, "network"_a, "device"_a, "precision"_a.none(), "shapes"_a, "bounds"_a, "outputs"_a,
              "keep_fp32"_a, "workspace"_a.none(), "progress"_a.none(), "frames"_a.none() = nb::none(),
-             "calibration"_a.none() = nb::none(), WithoutGil());
+             "calibration"_a.none() = nb::none(), "time_budget"_a.none() = nb::none(), WithoutGil());
   module.def("load", load_engine, "path"_a, "device"_a, "replan"_a, "progress"_a.none(), WithoutGil());
   module.def("serialize", serialize_engine, "engine"_a);
   module.def("deserialize", deserialize_engine, "bytes"_a, "device"_a);

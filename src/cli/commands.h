@@ -28,6 +28,7 @@ struct ModelArguments {
   std::optional<std::string> precision;
   std::vector<std::string> operators, shapes, outputs, keep_fp32;
   std::optional<size_t> workspace;
+  std::optional<double> time_budget;
   bool no_replan = false;
   std::optional<std::string> frames, frame_format, frame_input;
   RecipeArguments recipe;

@@ -47,6 +47,8 @@ void add_model_options(CLI::App& app, ModelArguments& model) {
   add("--workspace", model.workspace, "BYTES", "The most scratch memory for one step, such as 256M")
       ->transform(CLI::AsSizeValue(false).description(""))
       ->transform(without_sign());
+  add("--time-budget", model.time_budget, "SECONDS", "Stop tuning in time for the build to end by then")
+      ->check(CLI::NonNegativeNumber.description(""));
   app.add_flag("--no-replan", model.no_replan, "Fail if the engine has no plan for this device")->group("Building");
 }
 

@@ -26,6 +26,7 @@ BuildOptions parse_options(const ModelArguments& arguments) {
   BuildOptions options{.outputs = arguments.outputs,
                        .keep_fp32 = arguments.keep_fp32,
                        .workspace = arguments.workspace,
+                       .time_budget = arguments.time_budget,
                        .progress = progress_bar(),
                        .calibration_cache = arguments.calibration_cache.value_or(""),
                        .tolerance = arguments.tolerance};

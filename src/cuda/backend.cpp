@@ -49,8 +49,11 @@ class CudaBackend final : public plan::Backend {
 
   bool has_tf32() const override { return spec_.multiplies(DType::f32); }
 
+  void set_deadline(plan::Deadline deadline) override { deadline_ = deadline; }
+
   void allow_tf32(const std::set<std::string>& except_layers) override {
-    if (has_tf32()) target_.tf32_except = std::make_shared<std::set<std::string>>(except_layers);
+    if (!has_tf32() || target_.tf32_except) return;
+    target_.tf32_except = std::make_shared<std::set<std::string>>(except_layers);
     shapes_ = ShapePlanner(target_);
   }
 
@@ -161,7 +164,7 @@ class CudaBackend final : public plan::Backend {
   saved::Plan tuned(const Target& target, Catalogue& catalogue, const ProgressCallback& progress) const {
     const std::string context =
         fmt::format("{} {} {} {}\n", BURNISH_VERSION, fingerprint(), target.breadth, target.workspace);
-    return tune(gpu_, target, catalogue, context, progress);
+    return tune(gpu_, target, catalogue, context, deadline_, progress);
   }
 
   /// Loads all that a range's shapes need, so that none of them has to.
@@ -175,6 +178,7 @@ class CudaBackend final : public plan::Backend {
   const Gpu& gpu_;
   GpuSpec spec_ = allowed_spec(gpu_.spec());
   Target target_{.gpu = spec_, .breadth = from_environment("BURNISH_TUNE_BREADTH", 1, 1, kMostBreadth)};
+  std::optional<plan::Deadline> deadline_;
   WeightStore weights_;
 
   // What the plans for changing shapes share.

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <functional>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "base/files.h"
@@ -24,6 +25,13 @@ void* open_nvrtc() {
     fail("building for a GPU needs NVRTC {0}, which was not found: install the CUDA toolkit, or `pip install {1}`",
          newest_major >= 13 ? "12 or 13" : "12", newest_major >= 13 ? "nvidia-cuda-nvrtc" : "nvidia-cuda-nvrtc-cu12");
   return library;
+}
+
+/// Marks the embedded headers that `text` includes, and those that they do.
+void mark_included(std::string_view text, std::set<const EmbeddedHeader*>& included) {
+  for (const EmbeddedHeader& header : embedded_headers())
+    if (text.find(fmt::format("\"{}\"", header.name)) != std::string_view::npos && included.insert(&header).second)
+      mark_included(header.text, included);
 }
 
 struct Nvrtc {
@@ -94,7 +102,10 @@ void limit_compiler_version(int major) { newest_major = major; }
 std::string compile(const std::string& source, int arch) {
   static const Nvrtc nvrtc;
   const std::string arch_option = fmt::format("--gpu-architecture=sm_{}{}", arch, arch == 90 ? "a" : "");
-  const std::string key = fmt::format("{} {} {}\n{}", nvrtc.version, arch_option, headers_digest(), source);
+  std::set<const EmbeddedHeader*> included;
+  mark_included(source, included);
+  const std::string headers = join(included, "", std::mem_fn(&EmbeddedHeader::text));
+  const std::string key = fmt::format("{} {} {}\n{}", nvrtc.version, arch_option, digest(headers), source);
   const plan::DiskCache cache("kernels");
   if (auto cubin = cache.get(key)) return *std::move(cubin);
   std::string cubin = nvrtc.compile(source, arch_option);

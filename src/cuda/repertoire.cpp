@@ -29,8 +29,8 @@ Work total_work(const Route& route) {
 
 }  // namespace
 
-Repertoire::Repertoire(const saved::Repertoire& saved, std::optional<std::set<std::string>> compiled)
-    : compiled_(std::move(compiled)) {
+void Repertoire::add(const saved::Repertoire& saved) {
+  for (const saved::Kernel& kernel : saved.kernels()) compiled_.insert(kernel.digest());
   for (const saved::Piece& piece : saved.pieces()) pieces_.emplace(piece.key(), piece);
 }
 
@@ -45,9 +45,9 @@ std::vector<const saved::Piece*> Repertoire::pieces_for(const Step& step) const 
 }
 
 bool Repertoire::is_compiled(const std::vector<Launch>& launches) const {
-  return !compiled_ || std::ranges::all_of(launches, [&](const Launch& launch) {
-    return launch.source.empty() || compiled_->contains(launch.digest);
-  });
+  return compiled_.empty() || std::ranges::all_of(launches, [&](const Launch& launch) {
+           return launch.source.empty() || compiled_.contains(launch.digest);
+         });
 }
 
 std::vector<Repertoire::Option> Repertoire::options(const Step& step) const {

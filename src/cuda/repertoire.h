@@ -12,8 +12,10 @@ namespace burnish::cuda {
 
 class Repertoire {
  public:
-  /// With `compiled`, it only ever schedules the kernels of those digests.
-  explicit Repertoire(const saved::Repertoire& saved, std::optional<std::set<std::string>> compiled = {});
+  explicit Repertoire(const saved::Repertoire& saved = {}) { add(saved); }
+
+  /// Once any that it was given holds kernels, it schedules no others.
+  void add(const saved::Repertoire& saved);
 
   /// For each stage, of the picks for the nearest amounts of work, those expected to be fastest here; or nothing, where
   /// there are none.
@@ -37,7 +39,7 @@ class Repertoire {
   bool is_compiled(const std::vector<Launch>& launches) const;
 
   std::unordered_multimap<std::string, saved::Piece> pieces_;
-  std::optional<std::set<std::string>> compiled_;
+  std::set<std::string> compiled_;
 };
 
 /// Decides the contests of some stages.

@@ -74,12 +74,6 @@ ShapePlanner::Needs ShapePlanner::needs(const ir::Graph& general, std::span<cons
   return needs;
 }
 
-void ShapePlanner::adopt(const saved::Repertoire& chosen) {
-  std::set<std::string> compiled;
-  for (const saved::Kernel& kernel : chosen.kernels()) compiled.insert(kernel.digest());
-  adopted_.emplace_back(chosen, std::move(compiled));
-}
-
 Schedule ShapePlanner::schedule(const ir::Graph& graph, const ir::Graph& general, const ir::Bindings& sizes) {
   const std::vector<Stage> stages = lower(graph, target_, varying_axes(general));
   std::vector<std::optional<Schedule>> parts(stages.size());
@@ -89,7 +83,7 @@ Schedule ShapePlanner::schedule(const ir::Graph& graph, const ir::Graph& general
       if (!parts[i]) parts[i] = std::move(found[i]);
     return std::ranges::all_of(parts, &std::optional<Schedule>::has_value);
   };
-  if (std::ranges::any_of(adopted_, fill_from)) return joined(parts);
+  if (fill_from(adopted_)) return joined(parts);
 
   std::pair<const ir::Graph*, ir::Bindings> rounded{&general, sizes};
   for (auto& [name, size] : rounded.second) size = static_cast<int64_t>(std::bit_ceil<uint64_t>(size));

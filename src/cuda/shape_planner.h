@@ -31,7 +31,7 @@ class ShapePlanner {
               bool only_weights) const;
 
   /// From now on, schedules use the kernels that `chosen` holds wherever they can.
-  void adopt(const saved::Repertoire& chosen);
+  void adopt(const saved::Repertoire& chosen) { adopted_.add(chosen); }
 
   /// `graph` is `general` at `sizes`. Where nothing that was adopted serves, the estimates decide, at the next powers
   /// of two, so that neighbouring shapes share kernels. The result never depends on which shapes came before.
@@ -43,7 +43,7 @@ class ShapePlanner {
 
   Target target_;
   /// One for each segment of the engine.
-  std::vector<Repertoire> adopted_;
+  Repertoire adopted_;
   std::map<std::pair<const ir::Graph*, ir::Bindings>, Repertoire> estimated_;
 };
 

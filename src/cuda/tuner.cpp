@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <thread>
 
 #include "base/files.h"
 #include "base/message.h"
@@ -19,6 +20,8 @@ namespace {
 constexpr double kHopeless = 2;
 /// A library's kernel breaks the chain, which alone costs about this many microseconds.
 constexpr double kLibraryFloor = 6;
+/// What loading the libraries and making their plans may take.
+constexpr double kLibrarySeconds = 5;
 constexpr int kRunnersUp = 6;
 /// The longest plan, in microseconds, that is refined as a whole.
 constexpr double kShortPlan = 1000;
@@ -30,6 +33,9 @@ void keep_leaders(std::vector<saved::Pick>& picks, int count) {
   std::map<std::string, int> seen;
   std::erase_if(picks, [&](const saved::Pick& pick) { return seen[pick.tactic()]++ >= count; });
 }
+
+using Clock = std::chrono::steady_clock;
+using Seconds = std::chrono::duration<double>;
 
 struct Contest {
   const Step* step;
@@ -44,8 +50,14 @@ struct Contest {
 class Tuner {
  public:
   Tuner(const Gpu& gpu, const Target& target, Catalogue& catalogue, const std::string& context,
-        const ProgressCallback& progress)
-      : gpu_(gpu), target_(target), catalogue_(catalogue), context_(context), progress_(progress), kernels_(gpu) {
+        std::optional<plan::Deadline> deadline, const ProgressCallback& progress)
+      : gpu_(gpu),
+        target_(target),
+        catalogue_(catalogue),
+        context_(context),
+        deadline_(deadline),
+        progress_(progress),
+        kernels_(gpu) {
     for (const Stage& stage : catalogue.stages())
       for (const Route& route : stage)
         for (const Step& step : route)
@@ -62,7 +74,7 @@ class Tuner {
       return plan;
     hold_contests();
     plan = target_.sizes_as_arguments ? choose() : refine(choose());
-    cache_.put(plan_key, plan.SerializeAsString());
+    if (!is_cut_short_) cache_.put(plan_key, plan.SerializeAsString());
     return plan;
   }
 
@@ -71,8 +83,18 @@ class Tuner {
   struct Entry {
     Contest* contest;
     saved::Pick pick;
+    /// Its place among the contest's entrants, by estimate.
+    size_t rank;
     std::optional<ScheduledStep> scheduled;
   };
+
+  /// Whether that many more seconds would leave too few for packing weights and loading kernels.
+  bool runs_out_in(double seconds) {
+    constexpr double kFinishingSeconds = 1;
+    const bool runs_out = deadline_ && Clock::now() + Seconds(seconds + kFinishingSeconds) > *deadline_;
+    is_cut_short_ |= runs_out;
+    return runs_out;
+  }
 
   saved::Plan choose() const {
     return catalogue_.choose([&](const Step& step) {
@@ -123,14 +145,15 @@ class Tuner {
     for (auto& [key, contest] : contests_)
       if (!recall(contest)) open.push_back(&contest);
     hold_round(open, "timing kernels", [&](Contest& contest) { return own_entrants(contest); });
-    hold_round(open, "timing NVIDIA's libraries", [&](Contest& contest) { return library_entrants(contest); });
+    if (!runs_out_in(kLibrarySeconds))
+      hold_round(open, "timing NVIDIA's libraries", [&](Contest& contest) { return library_entrants(contest); });
     for (Contest* contest : open) {
       if (contest->ranking.empty() && !contest->failure.empty() && !contest->has_rival_route)
         fail("could not tune '{}': {}", join(contest->step->layers, ", ", std::identity{}), contest->failure);
       contest->ranking.resize(std::min<size_t>(contest->ranking.size(), 1 + kRunnersUp * target_.breadth));
       saved::Ranking ranking;
       ranking.mutable_picks()->Add(contest->ranking.begin(), contest->ranking.end());
-      cache_.put(context_ + contest->step->key, ranking.SerializeAsString());
+      if (!is_cut_short_) cache_.put(context_ + contest->step->key, ranking.SerializeAsString());
     }
   }
 
@@ -140,22 +163,34 @@ class Tuner {
     work_in_parallel(open.size(), [&](size_t i) { picks[i] = entrants(*open[i]); });
     std::vector<Entry> entries;
     for (size_t i = 0; i < open.size(); ++i)
-      for (const saved::Pick& pick : picks[i]) entries.push_back({open[i], pick});
+      for (size_t rank = 0; rank < picks[i].size(); ++rank) entries.push_back({open[i], picks[i][rank], rank});
     work_in_parallel(entries.size(), [&](size_t i) {
       entries[i].scheduled = catalogue_.schedule(*entries[i].contest->step, entries[i].pick);
     });
     std::erase_if(entries, [](const Entry& entry) { return !entry.scheduled; });
-    if (entries.empty()) return;
-    Schedule all;
-    for (const Entry& entry : entries) all.push_back(*entry.scheduled);
-    kernels_.compile(launches_of(all), progress_);
-
-    Stopwatch stopwatch(gpu_, kernels_, target_.gpu.has_dependent_launch());
-    for (size_t i = 0; i < entries.size(); ++i) {
-      time(stopwatch, entries[i]);
-      if (progress_) progress_(stage, i + 1, entries.size());
+    if (deadline_) std::ranges::stable_sort(entries, {}, &Entry::rank);
+    // With a deadline they go in batches, of which the first has each contest's favourite.
+    const size_t favourites = std::ranges::count(entries, 0, &Entry::rank);
+    const size_t batch = deadline_ ? 2 * std::thread::hardware_concurrency() + 1 : entries.size();
+    for (std::span<Entry> rest = entries; !rest.empty();) {
+      const auto start = Clock::now();
+      const size_t count = std::min(rest.size(), std::max(batch, rest.size() == entries.size() ? favourites : 0));
+      hold_batch(rest.first(count), stage, entries.size() - rest.size(), entries.size());
+      rest = rest.subspan(count);
+      if (!rest.empty() && runs_out_in(1.5 * Seconds(Clock::now() - start).count() * batch / count)) break;
     }
     for (Contest* contest : open) std::ranges::stable_sort(contest->ranking, {}, &saved::Pick::microseconds);
+  }
+
+  void hold_batch(std::span<Entry> entries, std::string_view stage, size_t done, size_t total) {
+    Schedule all;
+    for (const Entry& entry : entries) all.push_back(*entry.scheduled);
+    kernels_.compile(launches_of(all), deadline_ ? nullptr : progress_);
+    Stopwatch stopwatch(gpu_, kernels_, target_.gpu.has_dependent_launch());
+    for (Entry& entry : entries) {
+      time(stopwatch, entry);
+      if (progress_) progress_(stage, ++done, total);
+    }
   }
 
   void time(Stopwatch& stopwatch, Entry& entry) {
@@ -216,7 +251,7 @@ class Tuner {
     const auto time = [&](const saved::Plan& rival) {
       return stopwatch.time(launches_of(*catalogue_.schedule(rival)), 1, runs);
     };
-    for (size_t i = 0; i < used.size(); ++i) {
+    for (size_t i = 0; i < used.size() && !runs_out_in(0); ++i) {
       const std::span<const saved::Pick> picks = contenders(*used[i]);
       double best = picks.size() > 1 ? time(plan) : 0;
       for (const saved::Pick& pick : picks.subspan(1)) {
@@ -234,6 +269,8 @@ class Tuner {
   const Target& target_;
   Catalogue& catalogue_;
   const std::string& context_;
+  std::optional<plan::Deadline> deadline_;
+  bool is_cut_short_ = false;
   const ProgressCallback& progress_;
   KernelSet kernels_;
   const plan::DiskCache cache_{"timings"};
@@ -244,8 +281,8 @@ class Tuner {
 }  // namespace
 
 saved::Plan tune(const Gpu& gpu, const Target& target, Catalogue& catalogue, const std::string& context,
-                 const ProgressCallback& progress) {
-  return Tuner(gpu, target, catalogue, context, progress).run();
+                 std::optional<plan::Deadline> deadline, const ProgressCallback& progress) {
+  return Tuner(gpu, target, catalogue, context, deadline, progress).run();
 }
 
 }  // namespace burnish::cuda

@@ -22,6 +22,15 @@ Precision own_precision(const ir::Graph& graph) {
   return Precision::fp32;
 }
 
+std::unique_ptr<plan::Backend> open_for_build(const BuildOptions& options) {
+  const auto start = std::chrono::steady_clock::now();
+  if (options.time_budget && !(*options.time_budget >= 0))
+    fail("the time budget must be a number of seconds from 0 up, not {}", *options.time_budget);
+  auto backend = open_backend(options.device);
+  if (options.time_budget) backend->set_deadline(start + std::chrono::duration<double>(*options.time_budget));
+  return backend;
+}
+
 void report_wide_layers(const std::vector<WideLayer>& layers) {
   const size_t shown = std::min<size_t>(layers.size(), 5);
   for (const WideLayer& wide : std::span(layers).first(shown))
@@ -108,7 +117,7 @@ Engine build_graph(ir::Graph graph, std::unique_ptr<plan::Backend> backend, cons
 
 Engine build(const Network& network, const BuildOptions& options) {
   compress::check_options(options);
-  auto backend = engine::open_backend(options.device);
+  auto backend = engine::open_for_build(options);
   importer::Provenance provenance;
   auto [graph, shapes, metadata] = engine::import_network(network, options, &provenance);
   BuildOptions completed = options;
@@ -129,7 +138,7 @@ Engine build(const Engine& engine, const BuildOptions& options) {
   refuse_if(options.calibration || options.tolerance || !options.calibration_cache.empty(), "calibration");
   for (const auto& [key, value] : options.metadata) program.metadata[key] = value;
 
-  auto backend = engine::open_backend(options.device);
+  auto backend = engine::open_for_build(options);
   if (options.workspace && options.workspace != program.workspace) {
     program.workspace = options.workspace;
     std::erase_if(program.plans, [&](const auto& plan) { return plan.fingerprint == backend->fingerprint(); });

@@ -1,6 +1,7 @@
 // What the engine asks of a device.
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <optional>
 #include <set>
@@ -14,6 +15,8 @@
 #include "ir/graph.h"
 
 namespace burnish::plan {
+
+using Deadline = std::chrono::time_point<std::chrono::steady_clock, std::chrono::duration<double>>;
 
 struct PlanOptions {
   /// Times rival candidates. Without it the cost estimate alone decides, the same way every time.
@@ -85,6 +88,9 @@ class Backend {
   virtual void allow_tf32(const std::set<std::string>& /*except_layers*/) {}
   /// For steps of that precision. Only profiles ask, so it may take a moment to measure them.
   virtual Limits limits(DType /*precision*/) const { return {}; }
+
+  /// Has all tuning stop in time for plans to be ready by then.
+  virtual void set_deadline(Deadline /*deadline*/) {}
 
   /// `graph` has constant shapes.
   virtual std::unique_ptr<Plan> plan(const ir::Graph& graph, const PlanOptions& options) = 0;

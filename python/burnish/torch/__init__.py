@@ -33,6 +33,7 @@ def convert(
     fallback: bool = False,
     keep_fp32: str | Sequence[str] = (),
     workspace: int | None = None,
+    time_budget: float | None = None,
     progress: bool | ProgressCallback = True,
 ) -> ConvertedModule:
     """Gives a module that computes what `module` does in eval mode, on an engine. `module` is left as it was.
@@ -52,7 +53,12 @@ def convert(
     conversion = Conversion(module, examples, device=device, shapes=shapes, frames=frames, fallback=fallback)
     samples = Calibration(open_samples(calibration, preprocess), tolerance, calibration_method, calibration_cache)
     return conversion.build(
-        precision=precision, calibration=samples, keep_fp32=keep_fp32, workspace=workspace, progress=progress
+        precision=precision,
+        calibration=samples,
+        keep_fp32=keep_fp32,
+        workspace=workspace,
+        time_budget=time_budget,
+        progress=progress,
     )
 
 

@@ -18,7 +18,7 @@ from ._axes import Axes, DynamicAxis
 from ._conversion import Conversion, check_options, log
 
 _NAME = "burnish"
-_OPTIONS = ("precision", "keep_fp32", "workspace", "progress")
+_OPTIONS = ("precision", "keep_fp32", "workspace", "time_budget", "progress")
 _version_of = operator.attrgetter("_version")
 
 
@@ -35,7 +35,7 @@ def backend(
     options: Mapping[str, Any] | None = None,
     mode: str | None = None,
 ) -> Callable[..., Any]:
-    """`options` may hold `convert`'s precision, keep_fp32, workspace and progress."""
+    """`options` may hold `convert`'s precision, keep_fp32, workspace, time_budget and progress."""
     options = dict(options or {})
     if unknown := [name for name in options if name not in _OPTIONS] + ([f"mode={mode}"] if mode else []):
         raise Error(f"the Burnish backend does not take {', '.join(unknown)}; its options are {', '.join(_OPTIONS)}")

@@ -92,6 +92,7 @@ class Conversion:
         calibration: Calibration | None = None,
         keep_fp32: str | Sequence[str] = (),
         workspace: int | None = None,
+        time_budget: float | None = None,
         progress: bool | ProgressCallback = True,
     ) -> Converted:
         report = progress_callback(progress)
@@ -104,6 +105,7 @@ class Conversion:
             frames=self._frames,
             keep_fp32=as_list(keep_fp32),
             workspace=workspace,
+            time_budget=time_budget,
         )
         program: Engine | Hybrid
         try:

@@ -1,6 +1,7 @@
 // Attention in one pass over the keys, which never stores the scores. A block takes some queries of one head, and its
-// warps 16 x kQueryTiles each. Keys and values pass through shared memory in tiles, and each tile rescales the running
-// sums to the largest score so far. It multiplies with mma.sync or, for heads of up to 64, with wgmma.
+// warps 16 x kQueryTiles each in each of kRounds rounds; there are several only if all keys stay in shared memory. Keys
+// and values pass through shared memory in tiles, and each tile rescales the running sums to the largest score so far.
+// It multiplies with mma.sync or, for heads of up to 64, with wgmma.
 #pragma once
 
 #include "hopper.cuh"
@@ -32,7 +33,7 @@ struct RowTile {
 
 template <class P>
 struct Attention {
-  static constexpr int kBlockQueries = P::kThreads / 2 * P::kQueryTiles;
+  static constexpr int kRoundQueries = P::kThreads / 2 * P::kQueryTiles, kBlockQueries = P::kRounds * kRoundQueries;
   /// Where the length is an argument, there may be any number of tiles, and the last may hold just one key.
   static constexpr int kKeys = constant_or(P::kKeys, P::kStages* P::kTileKeys + 1),
                        kKeyTiles = ceil_div(kKeys, P::kTileKeys);
@@ -51,12 +52,14 @@ struct Attention {
   static constexpr bool kScalesLate = !P::kMasked && P::kScale > 0;
 
   const P& p;
-  const int lane = threadIdx.x % 32, warp_query = __shfl_sync(~0u, threadIdx.x / 32, 0) * 16 * P::kQueryTiles;
+  const int lane = threadIdx.x % 32;
+  int warp_query = __shfl_sync(~0u, threadIdx.x / 32, 0) * 16 * P::kQueryTiles;
   const int queries = P::kQueries, keys = P::kKeys;
   const int key_tiles = ceil_div(keys, P::kTileKeys), query_blocks = ceil_div(queries, kBlockQueries);
   const Index head = own_block() / query_blocks;
   const int first_query = own_block() % query_blocks * kBlockQueries;
-  float largest[kRows], total[kRows] = {}, sums[P::kQueryTiles][V::kPieces][4] = {};
+  /// The even columns of `totals` are the sum of a row's weights, as they were rounded for multiplying.
+  float largest[kRows], totals[P::kQueryTiles][4], sums[P::kQueryTiles][V::kPieces][4];
 
   INLINE int query(int row) const { return first_query + warp_query + row * 8 + lane / 4; }
   static INLINE char* stage(int tile) { return shared + kBlockQueries * kQueryPitch + tile % P::kStages * kStageBytes; }
@@ -127,11 +130,11 @@ struct Attention {
       const float reference = top == -infinity<float>() ? 0 : top;
       if constexpr (kKeyTiles > 1) {
         const float rescale = weight(largest[row], reference);
-        total[row] *= rescale;
+        totals[row / 2][row % 2 * 2] *= rescale;
         UNROLL for (int i = 0; i < 2 * V::kPieces; ++i) sums[row / 2][i / 2][row % 2 * 2 + i % 2] *= rescale;
       }
       largest[row] = top;
-      UNROLL for (int i = 0; i < 2 * kScoreTiles; ++i) total[row] += at(i) = weight(at(i), reference);
+      UNROLL for (int i = 0; i < 2 * kScoreTiles; ++i) at(i) = weight(at(i), reference);
     }
   }
 
@@ -142,6 +145,9 @@ struct Attention {
       const int m = i / (2 * kScoreTiles), n = i / 2 % kScoreTiles;
       fragments[n / 2][m].words[i % 4] = Factor::pack(weights[m][n][i % 2 * 2], weights[m][n][i % 2 * 2 + 1]);
     }
+    const unsigned ones = Factor::pack(1, 1);
+    UNROLL for (int i = 0; i < kScoreTiles / 2 * P::kQueryTiles; ++i)
+        mma<Factor>(totals[i % P::kQueryTiles], fragments[i / P::kQueryTiles][i % P::kQueryTiles], ones, ones);
     if constexpr (P::kWgmma) {
       const unsigned long long v = describe_tile(stage(tile) + K::kBytes);
       fence_registers(sums);
@@ -170,9 +176,8 @@ struct Attention {
     if constexpr (kStaged && Q::kPitch != Y::kPitch)
       __syncthreads();  // then a warp's results overwrite others' queries
     UNROLL for (int row = 0; row < kRows; ++row) {
-      UNROLL for (int distance = 1; distance < 4; distance *= 2) total[row] +=
-          __shfl_xor_sync(~0u, total[row], distance);
-      const float scale = P::kZerosEmptyRows && total[row] == 0 ? 0 : __fdividef(1, total[row]);
+      const float total = totals[row / 2][row % 2 * 2];
+      const float scale = P::kZerosEmptyRows && total == 0 ? 0 : __fdividef(1, total);
       UNROLL for (int n = 0; n < V::kPieces; ++n) {
         const auto pair =
             Vec<Element, 2>::of({sums[row / 2][n][row % 2 * 2] * scale, sums[row / 2][n][row % 2 * 2 + 1] * scale});
@@ -193,18 +198,23 @@ struct Attention {
     }
   }
 
-  INLINE void run() {
-    // With a stage for every tile, all are asked for at once.
-    constexpr int kAhead = P::kStages == kKeyTiles ? P::kStages : P::kStages - 1;
+  /// With a stage for every tile, all are asked for at once.
+  static constexpr int kAhead = P::kStages == kKeyTiles ? P::kStages : P::kStages - 1;
+  static_assert(P::kRounds == 1 || (kAhead == kKeyTiles && Q::kPitch == Y::kPitch));
+
+  INLINE void run_round(bool is_first) {
     UNROLL for (float& value : largest) value = -infinity<float>();
-    await_inputs();
-    Q::load(shared, p.q, head * queries, P::kQueryStride, first_query, queries);
-    UNROLL for (int tile = 0; tile < kAhead; ++tile) load_keys(tile);
+    UNROLL for (int i = 0; i < 4 * P::kQueryTiles; ++i) {
+      totals[i / 4][i % 4] = 0;
+      UNROLL for (auto& sum : sums[i / 4]) sum[i % 4] = 0;
+    }
     _Pragma("unroll 1") for (int tile = 0; tile < key_tiles; ++tile) {
-      await_copies<kAhead - 1>();
-      if constexpr (P::kWgmma) publish_shared();
-      __syncthreads();  // this tile has arrived for everyone, and the last one is free
-      load_keys(kAhead == kKeyTiles ? kKeyTiles : tile + kAhead);
+      if (is_first) {
+        await_copies<kAhead - 1>();
+        if constexpr (P::kWgmma) publish_shared();
+        __syncthreads();  // this tile has arrived for everyone, and the last one is free
+        load_keys(kAhead == kKeyTiles ? kKeyTiles : tile + kAhead);
+      }
       if (first_query + (P::kWgmma ? warp_query / 64 * 64 : warp_query) >= queries) continue;
       Scores scores = {};
       multiply_keys(scores, tile);
@@ -215,6 +225,14 @@ struct Attention {
       accumulate(scores, tile);
     }
     finish();
+  }
+
+  INLINE void run() {
+    await_inputs();
+    Q::load(shared, p.q, head * queries, P::kQueryStride, first_query, queries);
+    UNROLL for (int tile = 0; tile < kAhead; ++tile) load_keys(tile);
+    _Pragma("unroll 1") for (int round = 0; round < P::kRounds; ++round, warp_query += kRoundQueries)
+        run_round(round == 0);
   }
 };
 

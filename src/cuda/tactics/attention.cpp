@@ -17,24 +17,28 @@ int64_t padded_columns(const Operand& matrix) { return round_up(matrix.shape.bac
 struct Config {
   int warps, query_tiles, keys;
   bool wgmma;
+  int rounds = 1;
   int stages = 0;
   int64_t blocks = 0, shared_bytes = 0;
   int resident_blocks = 0;
   double estimate = 0;
 
-  auto settings() { return std::tie(warps, query_tiles, keys, wgmma); }
-  int family() const { return (warps * 4 + query_tiles) * 2 + wgmma; }
-  std::string name() const { return fmt::format("w{} m{} k{}{}", warps, query_tiles, keys, wgmma ? " wgmma" : ""); }
+  auto settings() { return std::tie(warps, query_tiles, keys, wgmma, rounds); }
+  int family() const { return ((warps * 4 + query_tiles) * 2 + wgmma) * 2 + (rounds > 1); }
+  std::string name() const {
+    return fmt::format("w{} m{} k{} r{}{}", warps, query_tiles, keys, rounds, wgmma ? " wgmma" : "");
+  }
 
   /// Fills in the rest. False if the configuration does not fit.
   bool derive(const GpuSpec& gpu, const AttentionProblem& a) {
-    const int64_t queries = warps * query_tiles * 16, depth = wgmma ? 64 : padded_columns(a.q),
+    const int64_t queries = rounds * warps * query_tiles * 16, depth = wgmma ? 64 : padded_columns(a.q),
                   width = wgmma ? 64 : padded_columns(a.v);
     const int64_t tiles = ceil_div(rows_of(a.k), keys), heads = a.y.count() / rows_of(a.y) / a.y.shape.back();
     const int64_t registers = 48 + query_tiles * (keys + width) / 2;
     blocks = heads * ceil_div(rows_of(a.q), queries);
     stages = std::max<int64_t>(2, ceil_div(kKeysInFlight * 128, keys * (depth + width)));
     if (!a.k.varies(-2)) stages = std::min<int64_t>(tiles, stages);
+    if (rounds > 1 && (a.k.varies(-2) || stages < tiles || depth != width)) return false;
     const int padding = wgmma ? 0 : 8;
     shared_bytes = 2 * (queries * (std::max(depth, width) + padding) + stages * keys * (depth + width + 2 * padding));
     resident_blocks =
@@ -48,7 +52,8 @@ struct Config {
     const double busy =
         round_up(ceil_div(rows_of(a.q), query_tiles * 16), wgmma ? 4 : 1) * heads / (4.0 * gpu.sm_count);
     const double loads = tiles * keys * (depth + width) / 16.0, per_sm = ceil_div(blocks, gpu.sm_count);
-    const double alone = 900 + 200.0 * tiles + loads * std::max(1.0, 2.0 / warps) + warp * (1 + ceil_div(warps, 4));
+    const double alone =
+        900 + 200.0 * tiles + loads * std::max(1.0, 2.0 / warps) + rounds * warp * (1 + ceil_div(warps, 4));
     estimate =
         overlapped_time(gpu, std::max({busy * warp * 1.3, per_sm * loads, ceil_div(per_sm, resident_blocks) * alone}),
                         a.q.bytes() + a.k.bytes() + a.v.bytes() + a.y.bytes());
@@ -68,6 +73,7 @@ struct Config {
     }
     kernel.constant("kQueryTiles", query_tiles)
         .constant("kTileKeys", keys)
+        .constant("kRounds", rounds)
         .constant("kStages", stages)
         .flag("kWgmma", wgmma);
     if (wgmma)
@@ -96,7 +102,8 @@ Candidates attention(const Target& target, const AttentionProblem& problem) {
       for (const int warps : even_tiles(ceil_div(rows_of(problem.q), 16 * query_tiles), 8))
         add({warps, query_tiles, key_tiles * 16, false});
     for (const int groups : even_tiles(ceil_div(rows_of(problem.q), 64), has_wgmma ? 4 : 0))
-      add({4 * groups, 1, key_tiles * 16, true});
+      for (int rounds = 1; rounds <= 4 && 64 * groups * (rounds - 1) < rows_of(problem.q); rounds *= 2)
+        add({4 * groups, 1, key_tiles * 16, true, rounds});
   }
   return shortlist(target, problem, std::move(configs), 20, 4);
 }
