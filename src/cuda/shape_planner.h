@@ -42,7 +42,6 @@ class ShapePlanner {
   std::vector<Stage> lower_at(const ir::Graph& general, const ir::Bindings& sizes) const;
 
   Target target_;
-  /// One for each segment of the engine.
   Repertoire adopted_;
   std::map<std::pair<const ir::Graph*, ir::Bindings>, Repertoire> estimated_;
 };
