@@ -92,12 +92,14 @@ class Equalizer {
   /// What each channel may reach on other samples. One that few samples have stirred gets headroom, and one that none
   /// has gets a range at which it would matter a little.
   void find_ranges() {
+    constexpr float kMostHeadroom = 4;
     const double least_gain = std::max(median(gains_) * 1e-6, std::numeric_limits<double>::min());
     Vector effects;
     for (size_t c = 0; c < gains_.size(); ++c) {
       const Statistics::Channel& channel = seen_.channels()[c];
       gains_[c] = std::max(gains_[c], least_gain);
-      headrooms_.push_back(channel.peak < 2 * channel.second_peak ? channel.peak / channel.second_peak : 2);
+      headrooms_.push_back(channel.peak < kMostHeadroom * channel.second_peak ? channel.peak / channel.second_peak
+                                                                              : kMostHeadroom);
       ranges_.push_back(channel.peak * headrooms_.back());
       effects.push_back(ranges_.back() * std::sqrt(gains_[c]));
     }

@@ -1,13 +1,14 @@
 """Calibrating and comparing from the command line."""
 
 import json
+import os
 import struct
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-from cli_support import call, refuse, succeed
+from cli_support import call, refuse, save_array, succeed
 from PIL import Image
 from precision_support import build, convnet, dtypes, error, images
 
@@ -86,3 +87,28 @@ def test_trtexec_reads_tensorrts_table():
     engine = burnish.load("e", device="cpu")
     assert [dtypes(engine)[name] for name in "aby"] == ["int8", "int8", "float32"]
     assert 1e-3 < error(engine(images(4, seed=2)), build("net.onnx")(images(4, seed=2))) < 0.03
+
+
+def test_a_processor_without_vnni_computes_the_same_function():
+    build("net.onnx", "int8", calibration="arrays").save("e")
+    np.save("x.npy", x := images(4, seed=2))
+    result = call(
+        "run", "e", "--input", "x.npy", "--output", "y.npy", *ON_CPU, env=os.environ | {"DNNL_MAX_CPU_ISA": "AVX2"}
+    )
+    assert "has no int8 arithmetic" in result.stderr
+    assert error(np.load("y.npy"), burnish.load("e", device="cpu")(x)) < 1e-3
+
+
+def test_an_engine_that_takes_frames_is_calibrated_and_compared_on_them():
+    frames = ("--frames", "20x24", "--frame-format", "bgra", "--preprocess", "torchvision")
+    assert "3 of 4 layers" in succeed(
+        "build", "net.onnx", "-o", "e", "--precision", "int8", "--calibrate", "photos", *frames, *ON_CPU
+    )
+    assert "Passed" in succeed(
+        "compare",
+        "net.onnx",
+        "e",
+        *ON_CPU,
+        "--input",
+        save_array("frame.npy", np.random.default_rng(0).integers(0, 256, (1, 20, 24, 4), np.uint8)),
+    )
