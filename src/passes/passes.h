@@ -36,6 +36,8 @@ void recognize_attention(ir::Graph& graph);
 void fold_padding(ir::Graph& graph);
 /// Moves the scales and shifts of a product's output channels, such as a batch norm, into its weights and one bias.
 void fold_scales(ir::Graph& graph);
+/// Removes the channels that filters of zeros leave uniform, and those that no weight reads.
+void remove_zero_filters(ir::Graph& graph);
 /// Lets elementwise nodes read through an `Expand`, and turns their uniform constants into literals.
 void shrink_operands(ir::Graph& graph);
 /// Joins connected elementwise nodes into one.

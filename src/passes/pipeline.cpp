@@ -23,8 +23,9 @@ constexpr Pass kPipeline[] = {
     BURNISH_PASS(fold_constants),      BURNISH_PASS(merge_duplicates),    BURNISH_PASS(recognize_norms),
     BURNISH_PASS(recognize_softmax),   BURNISH_PASS(recognize_attention), BURNISH_PASS(remove_identities),
     BURNISH_PASS(fold_padding),
-    BURNISH_PASS(fold_scales),     // while a batch norm is still apart from the activation after it
-    BURNISH_PASS(simplify_views),  // once a bias no longer lies between a product and a reshape
+    BURNISH_PASS(fold_scales),          // while a batch norm is still apart from the activation after it
+    BURNISH_PASS(remove_zero_filters),  // once a batch norm's zero scales are in the weights
+    BURNISH_PASS(simplify_views),       // once a bias no longer lies between a product and a reshape
     BURNISH_PASS(remove_identities),   BURNISH_PASS(fold_constants),
     BURNISH_PASS(merge_duplicates),  // a mask that layers share, before it is fused into each
     BURNISH_PASS(shrink_operands),     BURNISH_PASS(fuse_elementwise),    BURNISH_PASS(respell),
