@@ -10,6 +10,7 @@
 #include "burnish/network.h"
 #include "burnish/operators.h"
 #include "burnish/profile.h"
+#include "burnish/prune.h"
 #include "burnish/refit.h"
 #include "burnish/tensor.h"
 #include "burnish/weights.h"

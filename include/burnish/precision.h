@@ -21,6 +21,8 @@ struct LayerPrecision {
   std::string reason;
   /// Its part of the arithmetic of all the layers, from 0 to 1.
   double share = 0;
+  /// For weights that are 2:4 sparse, whether that is used, and why. Empty for any others.
+  std::string sparsity;
 };
 
 struct PrecisionReport {

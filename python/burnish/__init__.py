@@ -17,6 +17,8 @@ from ._core import (
     Network,
     PrecisionReport,
     Profile,
+    PrunedLayer,
+    PruneReport,
     StepTime,
     TensorError,
     TensorInfo,
@@ -29,6 +31,7 @@ from ._core import (
     write_wts,
 )
 from ._operators import CudaKernel, TensorSpec, register_operator
+from ._prune import prune
 
 __all__ = [
     "Comparison",
@@ -41,6 +44,8 @@ __all__ = [
     "Network",
     "PrecisionReport",
     "Profile",
+    "PruneReport",
+    "PrunedLayer",
     "StepTime",
     "TensorError",
     "TensorInfo",
@@ -52,6 +57,7 @@ __all__ = [
     "frame_mapping",
     "load",
     "load_operators",
+    "prune",
     "read_wts",
     "register_operator",
     "registered_operators",

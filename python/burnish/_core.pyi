@@ -80,11 +80,28 @@ class LayerPrecision:
     dtype: str
     reason: str
     share: float
+    sparsity: str
 
 class PrecisionReport:
     layers: list[LayerPrecision]
     calibration: str
     error: float | None
+
+class PrunedLayer:
+    layer: str
+    filters_before: int
+    filters_after: int
+    is_sparse: bool
+
+class PruneReport:
+    layers: list[PrunedLayer]
+    operations_before: float
+    operations_after: float
+    bytes_before: int
+    bytes_after: int
+    error: float
+    fitted_samples: int
+    held_out_samples: int
 
 class TensorError:
     layers: list[str]
@@ -259,6 +276,14 @@ def compare(network: Network, engine: Engine, source: object, tolerance: float |
 def load(
     path: str | os.PathLike[str], device: str, replan: bool, progress: Callable[[str, int, int], object] | None
 ) -> Engine: ...
+def prune(
+    model: str | os.PathLike[str] | bytes,
+    output: str | os.PathLike[str],
+    share: float,
+    two_of_four: bool,
+    source: object,
+    progress: Callable[[str, int, int], object] | None,
+) -> PruneReport: ...
 def serialize(engine: Engine) -> bytearray: ...
 def deserialize(bytes: Any, device: str) -> Engine: ...
 def devices() -> list[str]: ...

@@ -15,6 +15,8 @@
 #include "operators.h"
 #include "precision.h"
 #include "profile.h"
+#include "progress.h"
+#include "prune.h"
 #include "runner.h"
 
 namespace burnish::python {
@@ -23,15 +25,6 @@ namespace {
 using namespace nb::literals;
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 using Path = std::filesystem::path;
-
-/// Passes progress on to `callback` unless it is None, and lets Ctrl-C cancel the work. `callback` must outlive it.
-ProgressCallback interruptible(nb::handle callback) {
-  return [callback](std::string_view stage, size_t done, size_t total) {
-    const nb::gil_scoped_acquire acquired;
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    if (!callback.is_none()) callback(stage, done, total);
-  };
-}
 
 Runner build_engine(const Network& network, std::string_view device, std::optional<std::string_view> precision,
                     const std::map<std::string, std::tuple<std::optional<Sizes>, Sizes, std::optional<Sizes>>>& shapes,
@@ -165,6 +158,7 @@ NB_MODULE(_core, module) {
 
   bind_network(module);
   bind_precision(module);
+  bind_prune(module);
   bind_operators(module);
   bind_frames(module);
   module.def("build", build_engine, "network"_a, "device"_a, "precision"_a.none(), "shapes"_a, "bounds"_a, "outputs"_a,

@@ -45,6 +45,7 @@ void bind_report(nb::module_& module) {
       .def_ro("layer", &LayerPrecision::layer)
       .def_prop_ro("dtype", dtype_name<LayerPrecision>)
       .def_ro("reason", &LayerPrecision::reason)
+      .def_ro("sparsity", &LayerPrecision::sparsity, "For 2:4 sparse weights, whether that is used, and why.")
       .def_ro("share", &LayerPrecision::share, "Its part of all the layers' arithmetic, from 0 to 1.");
   nb::class_<PrecisionReport>(module, "PrecisionReport", "Each layer's precision. Printing it gives a table.")
       .def_ro("layers", &PrecisionReport::layers)

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "burnish/precision.h"
 #include "commands.h"
 #include "files.h"
@@ -22,7 +24,9 @@ void BuildCommand::execute() const {
              engine.device_name(), stopwatch.seconds());
   for (const TensorInfo& info : engine.inputs()) fmt::print("  input  {}: {}\n", info.name, to_string(info));
   for (const TensorInfo& info : engine.outputs()) fmt::print("  output {}: {}\n", info.name, to_string(info));
-  if (source.has_samples() || model.calibration_cache) fmt::print("\n{}\n", to_string(precision_report(engine)));
+  const PrecisionReport report = precision_report(engine);
+  const bool is_sparse = std::ranges::any_of(report.layers, [](const auto& layer) { return !layer.sparsity.empty(); });
+  if (source.has_samples() || model.calibration_cache || is_sparse) fmt::print("\n{}\n", to_string(report));
 }
 
 }  // namespace burnish::cli

@@ -107,6 +107,14 @@ struct CompareCommand {
   void execute() const;
 };
 
+struct PruneCommand {
+  ModelArguments model{.device = "cpu"};
+  std::string output, sparsity;
+  double share = 0;
+
+  void execute() const;
+};
+
 void list_devices();
 /// It has trtexec's grammar, so it takes the words as they were typed.
 void trtexec(const std::vector<std::string>& words);

@@ -191,6 +191,26 @@ void add_compare(CLI::App& parent, CompareCommand& command) {
   app.callback([&] { command.execute(); });
 }
 
+void add_prune(CLI::App& parent, PruneCommand& command) {
+  CLI::App& app = *parent.add_subcommand("prune", "Remove channels or weights from an ONNX model, and fit the rest");
+  app.add_option_function<std::string>(
+         "MODEL", [&](const std::string& path) { command.model.path = path; }, "An ONNX model")
+      ->required()
+      ->type_name("FILE");
+  app.add_option("-o,--output", command.output, "The ONNX model to write")->required()->type_name("MODEL");
+  app.add_option("--calibrate", command.model.calibrate, "Real inputs of one size: images or .npy files")
+      ->required()
+      ->type_name("DIR");
+  app.add_option("--share", command.share, "The part of the arithmetic to remove, such as 0.3")
+      ->check(CLI::Range(0.0, 1.0).description(""))
+      ->type_name("X");
+  app.add_option("--sparsity", command.sparsity, "Zero two of every four weights")
+      ->check(CLI::IsMember({"2:4"}).description(""))
+      ->type_name("2:4");
+  add_recipe_options(app, command.model.recipe);
+  app.callback([&] { command.execute(); });
+}
+
 void parse_and_execute(int argc, char** argv) {
   if (argc > 1 && std::string_view(argv[1]) == "trtexec") return trtexec({argv + 2, argv + argc});
 
@@ -206,6 +226,7 @@ void parse_and_execute(int argc, char** argv) {
   ProfileCommand profile;
   InspectCommand inspect;
   CompareCommand compare;
+  PruneCommand prune;
   add_build(app, build);
   add_refit(app, refit);
   add_run(app, run);
@@ -213,6 +234,7 @@ void parse_and_execute(int argc, char** argv) {
   add_profile(app, profile);
   add_inspect(app, inspect);
   add_compare(app, compare);
+  add_prune(app, prune);
   app.add_subcommand("devices", "List this machine's devices and their precisions")->callback(list_devices);
   app.add_subcommand("trtexec", "Build and time an engine, with trtexec's flags");
 

@@ -29,6 +29,8 @@ class Model {
 
   bool is_engine() const { return std::holds_alternative<Engine>(source_); }
   bool has_samples() const { return options_.calibration != nullptr; }
+  /// What --calibrate gave.
+  const Samples& samples() const { return options_.calibration; }
   /// As the file declares them, except where --shape says otherwise.
   const std::vector<TensorInfo>& inputs() const { return inputs_; }
   /// What --shape gave.

@@ -110,6 +110,7 @@ Engine build_graph(ir::Graph graph, std::unique_ptr<plan::Backend> backend, cons
   Engine result = make_engine(std::move(program), std::move(backend), IfNoPlan::plan, options.progress);
   report_widening(result);
   report_calibration(result);
+  report_sparsity(result);
   return result;
 }
 

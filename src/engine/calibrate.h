@@ -15,6 +15,8 @@ std::vector<passes::KeptWide> calibrate(Program& program, const BuildOptions& op
 
 /// Says how much of an engine became 8-bit, and what that cost.
 void report_calibration(const Engine& engine);
+/// Says what became of weights that are 2:4 sparse, if there are any.
+void report_sparsity(const Engine& engine);
 
 /// Loads graphs that have these symbols.
 compress::Load loader(const Symbols& symbols, Device device, std::optional<size_t> workspace = {});

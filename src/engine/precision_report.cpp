@@ -8,6 +8,7 @@
 #include "engine/engine.h"
 #include "ir/ops/attention.h"
 #include "ir/ops/product.h"
+#include "passes/zeros.h"
 
 namespace burnish {
 namespace {
@@ -21,6 +22,14 @@ std::string usual_reason(const Engine& engine, const ir::Node& node, DType dtype
   if (compress::allows_8bit(program.precision) && !program.graph.values[node.inputs[1]].constant)
     return "it has no weights to quantise";
   return fmt::format("the engine's precision is {}", to_string(program.precision));
+}
+
+constexpr std::string_view kSparsityUnused = "2:4 sparsity is not used, since Burnish has no sparse kernel";
+
+bool is_sparse(const ir::Graph& graph, const ir::Node& node) {
+  if (!node.op->as<ir::Product>()) return false;
+  const std::optional<Tensor>& weights = graph.values[node.inputs[1]].constant;
+  return weights && (node.op->as<ir::Conv>() || weights->rank() == 2) && passes::is_two_of_four(*weights);
 }
 
 double share_in_8_bits(const PrecisionReport& report) {
@@ -56,6 +65,7 @@ PrecisionReport precision_report(const Engine& engine) {
     }
     const auto wide = std::ranges::find(program.wide_layers, layer.layer, &WideLayer::layer);
     if (wide != program.wide_layers.end() && !ir::is_8bit(stored)) layer.reason = wide->reason;
+    if (is_sparse(program.graph, node)) layer.sparsity = kSparsityUnused;
     total += layer.share;
   }
   for (LayerPrecision& layer : report.layers) layer.share = total > 0 ? layer.share / total : 0;
@@ -70,9 +80,15 @@ std::string to_string(const PrecisionReport& report) {
   for (const LayerPrecision& layer : report.layers) width = std::max(width, layer.layer.size());
   std::string text = fmt::format("{:<{}}  {:<13}  {:>6}  Reason\n", "Layer", width, "Precision", "Share");
   for (const LayerPrecision& layer : report.layers)
-    text += fmt::format("{:<{}}  {:<13}  {:>5.1f}%  {}\n", layer.layer, width, to_string(layer.dtype),
-                        100 * layer.share, layer.reason);
+    text += fmt::format("{:<{}}  {:<13}  {:>5.1f}%  {}{}\n", layer.layer, width, to_string(layer.dtype),
+                        100 * layer.share, layer.reason, layer.sparsity.empty() ? "" : "; " + layer.sparsity);
   return text + headline(report);
+}
+
+void engine::report_sparsity(const Engine& engine) {
+  const ir::Graph& graph = engine.impl().program.graph;
+  const auto count = std::ranges::count_if(graph.nodes, [&](const ir::Node& node) { return is_sparse(graph, node); });
+  if (count > 0) log_message(LogLevel::info, "{} of the layers have sparse weights: {}", count, kSparsityUnused);
 }
 
 void engine::report_calibration(const Engine& engine) {

@@ -49,6 +49,7 @@ class Model {
   NamedTensors match_weights(const Weights& weights) const;
 
   struct Source;
+  const Source& source() const { return *source_; }
 
  private:
   explicit Model(std::shared_ptr<const Source> source) : source_(std::move(source)) {}
