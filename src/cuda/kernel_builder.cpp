@@ -105,10 +105,10 @@ KernelBuilder& KernelBuilder::may_overwrite(const Operand& x, const Operand& y) 
   return *this;
 }
 
-KernelBuilder& KernelBuilder::inner_epilogue(std::string_view name, const Epilogue& epilogue) {
+KernelBuilder& KernelBuilder::inner_epilogue(std::string_view name, const Epilogue& epilogue, int staged) {
   declare("struct alignas(8) Inner {");
-  if (epilogue.operands.empty()) reserve(8, 8);  // an empty struct takes room too
-  return computation(epilogue, -1).declare(fmt::format("}} {};", name));
+  if (epilogue.operands.size() == (staged >= 0 ? 1 : 0)) reserve(8, 8);  // an empty struct takes room too
+  return computation(epilogue, staged).declare(fmt::format("}} {};", name));
 }
 
 KernelBuilder& KernelBuilder::computation(const Epilogue& epilogue, int staged) {

@@ -51,7 +51,7 @@ class KernelBuilder {
   KernelBuilder& may_overwrite(const Operand& x, const Operand& y);
 
   /// The same without `y`, as a member `name`, for a result that stays inside the kernel.
-  KernelBuilder& inner_epilogue(std::string_view name, const Epilogue& epilogue);
+  KernelBuilder& inner_epilogue(std::string_view name, const Epilogue& epilogue, int staged = -1);
 
   struct Shape {
     std::array<int64_t, 3> grid{1, 1, 1};

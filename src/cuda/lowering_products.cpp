@@ -64,7 +64,8 @@ ConvProblem problem_of(Lowering& lowering, const ir::Node& node) {
   const Operand x = lowering.operand(node.inputs[0]), w = lowering.operand(node.inputs[1]);
   const auto* conv = node.op->as<ir::Conv>();
   const Operand& y = lowering.place(node.outputs[0], conv, true);
-  ConvProblem problem{.epilogue = epilogue_of(lowering, node, y)};
+  ConvProblem problem{.epilogue = epilogue_of(lowering, node, y),
+                      .factor = lowering.graph.values[node.inputs[1]].storage};
   if (conv) {
     problem.main = {x.moved_last(1), w.moved_last(1),
                     make_window(x, y, {w.shape.begin() + 2, w.shape.end()}, conv->sliding)};
@@ -95,8 +96,13 @@ void prepare(const Target& target, ConvInput& input, DType dtype, Route& route) 
     route.push_back(repack(target, input.w, new_operand(dtype, w.shape, w.varying)));
 }
 
+void prepare(const Target& target, ConvProblem& problem, Route& route) {
+  prepare(target, problem.main, problem.factor, route);
+  if (problem.joined) prepare(target, *problem.joined, problem.factor, route);
+}
+
 /// Windows that tile a thin input, as a vision transformer's do, are best copied out as the rows of a plain product.
-void cut_patches(const Target& target, ConvProblem& problem, DType dtype, Route& route) {
+void cut_patches(const Target& target, ConvProblem& problem, Route& route) {
   ConvInput& input = problem.main;
   const WindowAxis &h = input.window.h, &w = input.window.w;
   const auto tiles = [](const WindowAxis& a) {
@@ -108,7 +114,7 @@ void cut_patches(const Target& target, ConvProblem& problem, DType dtype, Route&
   const Sizes& from = input.x.strides;
   const Sizes shape{problem.images(), h.out, w.out, input.channels(), h.size, w.size};
   const Operand rows =
-      new_operand(input_type(input.x, dtype), {shape[0], h.out, w.out, input.channels() * input.window.taps()},
+      new_operand(input_type(input.x, problem.factor), {shape[0], h.out, w.out, input.channels() * input.window.taps()},
                   input.x.varying, 3, true);
   route.push_back(copy_step(
       target,
@@ -127,16 +133,25 @@ Step conv_step(const ConvProblem& problem, const Layers& layers, std::vector<Tac
   return {problem.text(), layers, std::move(tactics), work};
 }
 
+Step pair_step(const ConvProblem& first, const ConvProblem& second, int64_t bytes, const Layers& layers,
+               Tactic tactic) {
+  Step step = conv_step(first, layers, {std::move(tactic)});
+  const Step rest = conv_step(second, {}, {});
+  step.key += rest.key;
+  step.work.operations += rest.work.operations;
+  step.work.bytes = static_cast<double>(bytes);
+  return step;
+}
+
 Route stem_route(const Target& target, const ConvProblem& problem, const Layers& layers) {
   return {conv_step(problem, layers, {make_tactic("stem", conv_stem, target, problem)})};
 }
 
-Route conv_route(const Target& target, ConvProblem problem, DType dtype, const Layers& layers) {
+Route conv_route(const Target& target, ConvProblem problem, const Layers& layers) {
   if (is_stem(target, problem)) return stem_route(target, problem, layers);
   Route route;
-  cut_patches(target, problem, dtype, route);
-  prepare(target, problem.main, dtype, route);
-  if (problem.joined) prepare(target, *problem.joined, dtype, route);
+  cut_patches(target, problem, route);
+  prepare(target, problem, route);
   const auto shared = std::make_shared<const ConvProblem>(std::move(problem));
   std::vector<Tactic> tactics;
   for (const auto& [name, function] : {std::pair("resident", &conv_resident),
@@ -156,10 +171,10 @@ Route conv_route(const Target& target, ConvProblem problem, DType dtype, const L
 }
 
 /// A convolution and its max pool as one step, if some kernel can do that.
-std::optional<Route> pooled_route(const Target& target, ConvProblem problem, DType dtype, const Layers& layers) {
+std::optional<Route> pooled_route(const Target& target, ConvProblem problem, const Layers& layers) {
   if (is_stem(target, problem)) return stem_route(target, problem, layers);
   Route route;
-  prepare(target, problem.main, dtype, route);
+  prepare(target, problem, route);
   if (!fits_patches(target, problem)) return std::nullopt;
   return route + Route{conv_step(problem, layers, {make_tactic("patches", conv_wgmma_patches, target, problem)})};
 }
@@ -175,13 +190,10 @@ std::optional<Route> expanded_route(const Target& target, ExpandedProblem proble
       !is_wide(problem.depthwise.main.x) || std::ranges::any_of(problem.depthwise.epilogue.operands, is_wide))
     return std::nullopt;
   Route route;
-  prepare(target, expand.main, wide.dtype, route);
-  Step step = conv_step(expand, layers, {make_tactic("expanded", conv_expanded, target, problem)});
-  const Step second = conv_step(problem.depthwise, {}, {});
-  step.key += second.key;
-  step.work.operations += second.work.operations;
-  step.work.bytes += second.work.bytes - 2 * wide.bytes();
-  return route + Route{step};
+  prepare(target, expand, route);
+  return route +
+         Route{pair_step(expand, problem.depthwise, expand.bytes() + problem.depthwise.bytes() - 2 * wide.bytes(),
+                         layers, make_tactic("expanded", conv_expanded, target, problem))};
 }
 
 Route batched_route(Lowering& lowering, const ir::Node& node) {
@@ -253,6 +265,102 @@ std::optional<ConvProblem> join(const Target& target, const ConvProblem& shortcu
   return main;
 }
 
+bool has_work(const ir::Graph& graph, const ir::Node& node) {
+  return element_count(graph.sizes(node.inputs[node.op->as<ir::Product>() ? 1 : 0])) > 0 &&
+         element_count(graph.sizes(node.outputs[0])) > 0;
+}
+
+bool is_batched(const ir::Graph& graph, const ir::Node& node) {
+  const Sizes w = graph.sizes(node.inputs[1]);
+  return node.op->as<ir::MatMul>() && element_count(std::span(w).first(w.size() - 2)) != 1;
+}
+
+/// The nodes up to some index, as the one problem that they may be, and as the ways to compute them, most fused first.
+/// Each `take_` function adds the next node if it can, and then moves that index on.
+struct Group {
+  ConvProblem problem;
+  Layers layers;
+  Stage routes;
+
+  void add(const ir::Node& node, const Route& fused, const Route& alone) {
+    for (Route& route : routes) route = route + alone;
+    routes.insert(routes.begin(), fused);
+    layers = layers + node.layers;
+  }
+};
+
+/// The next node, if it is a T that has work to do and alone reads this one's result.
+template <class T>
+const ir::Node* sole_reader(const Lowering& lowering, size_t index) {
+  const ir::Graph& graph = lowering.graph;
+  if (!graph.nodes[index].op->as<ir::Conv>() || lowering.uses.sole_consumer(graph.nodes[index].outputs[0]) != index + 1)
+    return nullptr;
+  const ir::Node& next = graph.nodes[index + 1];
+  return next.op->as<T>() && has_work(graph, next) ? &next : nullptr;
+}
+
+bool take_pool(Lowering& lowering, size_t& index, Group& group) {
+  const ir::Node* next = sole_reader<ir::Pool>(lowering, index);
+  if (!next || next->op->as<ir::Pool>()->kind != ir::PoolKind::max) return false;
+  const PoolProblem pooling =
+      pool_problem(*next->op, lowering.operand(next->inputs[0]), lowering.place(next->outputs[0], true));
+  ConvProblem fused = group.problem;
+  fused.pool = pooling.window;
+  fused.epilogue.y = pooling.y;
+  const std::optional<Route> route = pooled_route(lowering.target, fused, group.layers + next->layers);
+  if (!route) return false;
+  group.add(*next, *route, {pool_step(lowering.target, pooling, next->layers)});
+  ++index;
+  return true;
+}
+
+bool take_depthwise(Lowering& lowering, size_t& index, Group& group) {
+  const ir::Node* next = sole_reader<ir::Conv>(lowering, index);
+  if (!next || next->op->as<ir::Conv>()->groups == 1) return false;
+  const ConvProblem depthwise = problem_of(lowering, *next);
+  const std::optional<Route> route =
+      expanded_route(lowering.target, {group.problem, depthwise}, group.layers + next->layers);
+  if (!route) return false;
+  group.add(*next, *route, conv_route(lowering.target, depthwise, next->layers));
+  ++index;
+  return true;
+}
+
+/// For a group that is a projection shortcut.
+void take_main_branch(Lowering& lowering, size_t& index, Group& group) {
+  const ir::Node* next = sole_reader<ir::Conv>(lowering, index);
+  if (!next) return;
+  const ConvProblem main = problem_of(lowering, *next);
+  const std::optional<ConvProblem> joined = join(lowering.target, group.problem, main);
+  if (!joined) return;
+  group.add(*next, conv_route(lowering.target, *joined, group.layers + next->layers),
+            conv_route(lowering.target, main, next->layers));
+  group.problem = *joined;
+  ++index;
+}
+
+void take_pointwise(Lowering& lowering, size_t& index, Group& group) {
+  const ir::Graph& graph = lowering.graph;
+  const Target& target = lowering.target;
+  // With fewer rows, its tiles would leave most of the GPU idle.
+  if (index + 1 == graph.nodes.size() || group.problem.rows() < 64 * target.gpu.sm_count) return;
+  const ir::ValueId wide = graph.nodes[index].outputs[0];
+  const ir::Node& next = graph.nodes[index + 1];
+  if (!next.op->as<ir::Product>() || next.inputs[0] != wide || !has_work(graph, next) || is_batched(graph, next))
+    return;
+  ChainProblem problem{group.problem, problem_of(lowering, next), lowering.uses.sole_consumer(wide) < 0};
+  // A layer that widens is more likely to gain from what follows it.
+  if (problem.second.filters() > problem.first.filters()) return;
+  Route route;
+  prepare(target, problem.first, route);
+  if (!fits_chain(target, problem)) return;
+  route.push_back(pair_step(problem.first, problem.second, problem.bytes(), group.layers + next.layers,
+                            make_tactic("chain", conv_wgmma_chain, target, problem)));
+  route.back().key += problem.keeps_first ? " kept" : "";
+  group.add(next, route, conv_route(target, problem.second, next.layers));
+  ++index;
+}
+
 }  // namespace
 
 Step matmul_step(const Target& target, const MatMulProblem& problem, std::vector<std::string> layers) {
@@ -264,46 +372,16 @@ Step matmul_step(const Target& target, const MatMulProblem& problem, std::vector
 }
 
 Stage lower_product(Lowering& lowering, size_t& index) {
-  const ir::Graph& graph = lowering.graph;
-  const Target& target = lowering.target;
-  const ir::Node& node = graph.nodes[index];
-  const auto has_work = [&](const ir::Node& n) {
-    return element_count(graph.sizes(n.inputs[n.op->as<ir::Product>() ? 1 : 0])) > 0 &&
-           element_count(graph.sizes(n.outputs[0])) > 0;
-  };
-  const auto dtype_of = [&](const ir::Node& n) { return graph.values[n.inputs[1]].storage; };
-  if (!has_work(node)) return {empty_sum_route(lowering, node)};
-  const Sizes w = graph.sizes(node.inputs[1]);
-  if (node.op->as<ir::MatMul>() && element_count(std::span(w).first(w.size() - 2)) != 1)
-    return {batched_route(lowering, node)};
-
-  const ConvProblem problem = problem_of(lowering, node);
-  const Route alone = conv_route(target, problem, dtype_of(node), node.layers);
-  if (!node.op->as<ir::Conv>() || lowering.uses.sole_consumer(node.outputs[0]) != index + 1) return {alone};
-  const ir::Node& next = graph.nodes[index + 1];
-
-  if (const auto* pool = next.op->as<ir::Pool>(); pool && pool->kind == ir::PoolKind::max && has_work(next)) {
-    const PoolProblem pooling =
-        pool_problem(*pool, lowering.operand(node.outputs[0]), lowering.place(next.outputs[0], true));
-    ConvProblem fused = problem;
-    fused.pool = pooling.window;
-    fused.epilogue.y = pooling.y;
-    const std::optional<Route> route = pooled_route(target, fused, dtype_of(node), node.layers + next.layers);
-    if (!route) return {alone};
-    ++index;
-    return {*route, alone + Route{pool_step(target, pooling, next.layers)}};
+  const ir::Node& node = lowering.graph.nodes[index];
+  if (!has_work(lowering.graph, node)) return {empty_sum_route(lowering, node)};
+  if (is_batched(lowering.graph, node)) return {batched_route(lowering, node)};
+  Group group{problem_of(lowering, node), node.layers};
+  group.routes = {conv_route(lowering.target, group.problem, node.layers)};
+  if (!take_pool(lowering, index, group) && !take_depthwise(lowering, index, group)) {
+    take_main_branch(lowering, index, group);
+    take_pointwise(lowering, index, group);
   }
-  if (next.op->as<ir::Conv>() && has_work(next)) {
-    const ConvProblem main = problem_of(lowering, next);
-    const auto joined = join(target, problem, main);
-    const Layers layers = node.layers + next.layers;
-    if (const auto fused = joined ? conv_route(target, *joined, dtype_of(next), layers)
-                                  : expanded_route(target, {problem, main}, layers)) {
-      ++index;
-      return {*fused, alone + conv_route(target, main, dtype_of(next), next.layers)};
-    }
-  }
-  return {alone};
+  return std::move(group.routes);
 }
 
 }  // namespace burnish::cuda

@@ -1,5 +1,5 @@
 // Each distinct step's candidates are timed in a chain of themselves. Short kernels also depend on their neighbours,
-// so in a short plan the runners-up are then tried in place, timing the whole.
+// and long ones on the power that the others leave them, so the runners-up are then tried in place, timing the whole.
 #include "cuda/tuner.h"
 
 #include <algorithm>
@@ -24,7 +24,9 @@ constexpr double kLibraryFloor = 6;
 constexpr double kLibrarySeconds = 5;
 constexpr int kRunnersUp = 6;
 /// The longest plan, in microseconds, that is refined as a whole.
-constexpr double kShortPlan = 1000;
+constexpr double kLongestRefined = 30000;
+/// The time that all the trials of a plan may take together.
+constexpr double kRefiningSeconds = 4;
 
 /// A range of shapes holds many contests, so each has only this many entrants from one tactic.
 constexpr int kRangeEntrants = 4;
@@ -231,19 +233,29 @@ class Tuner {
     return plan;
   }
 
-  saved::Plan refine(saved::Plan plan) {
-    double total = 0;
-    std::vector<const Contest*> used;
-    Schedule all;
+  /// The contests that `plan` uses, with the microseconds that each accounts for, most first.
+  std::vector<std::pair<const Contest*, double>> shares(const saved::Plan& plan) const {
+    std::vector<std::pair<const Contest*, double>> used;
     for (int i = 0; i < plan.stages_size(); ++i)
       for (const Step& step : catalogue_.stages()[i][plan.stages(i).route()]) {
-        const Contest& contest = contests_.at(step.key);
-        total += contest.ranking[0].microseconds();
-        if (std::ranges::find(used, &contest) != used.end()) continue;
-        used.push_back(&contest);
-        for (const saved::Pick& pick : contenders(contest)) all.push_back(*catalogue_.schedule(*contest.step, pick));
+        const Contest* contest = &contests_.at(step.key);
+        auto found = std::ranges::find(used, contest, [](const auto& share) { return share.first; });
+        if (found == used.end()) found = used.emplace(found, contest, 0);
+        found->second += contest->ranking[0].microseconds();
       }
-    if (total > kShortPlan || used.size() < 2 || all.size() == used.size()) return plan;
+    std::ranges::stable_sort(used, std::greater{}, [](const auto& share) { return share.second; });
+    return used;
+  }
+
+  saved::Plan refine(saved::Plan plan) {
+    const auto used = shares(plan);
+    double total = 0;
+    Schedule all;
+    for (const auto& [contest, share] : used) {
+      total += share;
+      for (const saved::Pick& pick : contenders(*contest)) all.push_back(*catalogue_.schedule(*contest->step, pick));
+    }
+    if (total > kLongestRefined || used.size() < 2 || all.size() == used.size() || runs_out_in(0)) return plan;
     kernels_.compile(launches_of(all), progress_);
 
     Stopwatch stopwatch(gpu_, kernels_, target_.gpu.has_dependent_launch());
@@ -251,17 +263,27 @@ class Tuner {
     const auto time = [&](const saved::Plan& rival) {
       return stopwatch.time(launches_of(*catalogue_.schedule(rival)), 1, runs);
     };
-    for (size_t i = 0; i < used.size() && !runs_out_in(0); ++i) {
-      const std::span<const saved::Pick> picks = contenders(*used[i]);
+    // A long plan runs at the clock that its power allows, which takes a while to settle and then wanders.
+    const bool is_long = total > 1000;
+    const auto start = Clock::now();
+    while (is_long && Clock::now() - start < Seconds(0.2)) time(plan);
+    size_t done = 0;
+    for (const auto& [contest, share] : used) {
+      if (runs_out_in(0) || Clock::now() - start > Seconds(kRefiningSeconds) || (is_long && share < total / 50)) break;
+      const std::span<const saved::Pick> picks = contenders(*contest);
       double best = picks.size() > 1 ? time(plan) : 0;
       for (const saved::Pick& pick : picks.subspan(1)) {
-        saved::Plan rival = with_pick(plan, used[i]->step->key, pick);
-        if (const double measured = time(rival); measured < best * 0.9995) best = measured, plan = std::move(rival);
+        saved::Plan rival = with_pick(plan, contest->step->key, pick);
+        const double measured = time(rival);
+        if (measured >= best * 0.9995) continue;
+        if (is_long && (best = time(plan), time(rival) >= best)) continue;
+        best = measured, plan = std::move(rival);
       }
       if (best > 0)
         log_message(LogLevel::debug, "the whole plan takes {:.2f} us, and its steps alone {:.2f}", best, total);
-      if (progress_) progress_("refining the plan", i + 1, used.size());
+      if (progress_ && ++done < used.size()) progress_("refining the plan", done, used.size());
     }
+    if (progress_) progress_("refining the plan", used.size(), used.size());
     return plan;
   }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "packed_max.cuh"
+#include "wgmma_box.cuh"
 #include "wgmma_ring.cuh"
 
 namespace burnish::kernel {
@@ -28,14 +29,10 @@ struct Multiplier {
   /// A warp holds 16 rows in each of its warpgroup's slabs of 64, and stages them in boxes.
   static constexpr int kSlabs = P::kTileRows * P::kTeams / 128,
                        kBoxesAcross = ceil_div(P::kTileFilters, P::kBoxColumns);
-  static constexpr int kResultBytes = sizeof(ElementOf<decltype(P::y)>), kBoxPitch = P::kBoxColumns * kResultBytes;
-  static constexpr int kBoxBytes = 16 * kBoxPitch,
-                       kWarpBytes = P::kStagesOutput ? kSlabs * kBoxesAcross * kBoxBytes : 0;
+  using B = Box<P::kRun, P::kBoxColumns * sizeof(ElementOf<decltype(P::y)>)>;
+  static constexpr int kWarpBytes = P::kStagesOutput ? kSlabs * kBoxesAcross * B::kBytes : 0;
   static constexpr int kBoxesOffset = ceil_div(L::kEnd, 1024) * 1024;
   static_assert(kBoxesOffset + 8 * kWarpBytes <= L::kBarrierOffset);
-  /// A lane's sums come in runs of V neighbouring columns. Staged or pooled, a run is a word, and the filters have been
-  /// dealt so.
-  static constexpr int V = P::kRun;
 
   /// A team waits on its own, and arrives on the other's once it has issued a tile's multiplications.
   static INLINE Barrier& turn(int team) { return L::barriers().spare[team]; }
@@ -48,7 +45,7 @@ struct Multiplier {
   typename L::Sum sums[kSlabs][P::kTileFilters / 2];
 
   INLINE Strip strip(int tile, int slab) const { return {tile, (first_slab + slab) * 64 + warp % 4 * 16}; }
-  INLINE char* box(int slab, int across) const { return boxes + (slab * kBoxesAcross + across) * kBoxBytes; }
+  INLINE char* box(int slab, int across) const { return boxes + (slab * kBoxesAcross + across) * B::kBytes; }
 
   INLINE void request_residual(const P& p, int tile) {
     if (lane == 0) {
@@ -66,76 +63,51 @@ struct Multiplier {
   /// For a strip of two lines of 8 pixels. Of the two lanes that hold a window, each ends up with one run of it.
   INLINE auto pool(const P& p, const Strip& rows, Piece piece) const {
     using Y = ElementOf<decltype(P::y)>;
-    UNROLL for (int i = 0; i < 4; ++i) if (!rows.has(p, lane / 4 + i % 2 * 8)) piece.words[i] = kLowest<Y>;
+    UNROLL for (int i = 0; i < 4; ++i) if (!rows.has(p, B::line(i))) piece.words[i] = kLowest<Y>;
     const unsigned first = packed_max<Y>(piece.words[0], piece.words[1]),
                    second = packed_max<Y>(piece.words[2], piece.words[3]);
     const bool is_odd = lane / 4 % 2;
-    Vec<Y, V> result;
+    Vec<Y, P::kRun> result;
     bit_copy(result, packed_max<Y>(is_odd ? second : first, __shfl_xor_sync(~0u, is_odd ? first : second, 4)));
     return result;
   }
 
-  /// Finishes `Groups` groups of a box from `First` on. A group is 16 rows of 8 V columns, of which a lane holds four
-  /// runs, in the order of `load_matrices`.
-  template <int Slab, int Across, int First, int Groups>
-  INLINE void finish_groups(const P& p, int tile) {
-    constexpr int kFirstColumn = Across * P::kBoxColumns + First * 8 * V;
-    const Strip rows = strip(tile, Slab);
-    auto line_of = [&](int run) { return lane / 4 + run % 2 * 8; };
-    auto column = [&](int run) { return L::first_filter(tile) + kFirstColumn + (run / 2 * 4 + lane % 4) * V; };
-    auto is_column = [&](int run) { return P::kFilters % P::kTileFilters == 0 || column(run) < P::kFilters; };
-    Extras<P, V> extras[4 * Groups];
-    UNROLL for (int run = 0; run < 4 * Groups; ++run) extras[run] =
-        fetch_extras<V>(p, rows.row(p, line_of(run)), is_column(run) ? column(run) : 0);
-    UNROLL for (int group = 0; group < Groups; ++group) {
-      const int swizzled = ((First + group) * 2 + lane / 16) ^ lane % 8 * kBoxPitch / 128;
-      char* const line = box(Slab, Across) + lane % 16 * kBoxPitch + swizzled * 16;
-      Piece piece;
-      if constexpr (P::kStagesResidual) piece = load_matrices(line);
-      UNROLL for (int i = 0; i < 4; ++i) {
-        const int run = group * 4 + i;
-        if constexpr (P::kStagesResidual) bit_copy(P::staged(extras[run]), piece.words[i]);
-        float values[V];
-        UNROLL for (int j = 0; j < V; ++j) {
-          const int held = kFirstColumn / 4 + run / 2 * V + j;
-          values[j] = sums[Slab][held / 2 * 4 + run % 2 * 2 + held % 2];
-        }
-        const auto result = p.compute(values, extras[run]);
-        if constexpr (P::kStagesOutput || P::kPools)
-          bit_copy(piece.words[i], result);
-        else if (rows.has(p, line_of(run)) && is_column(run))
-          p.y.store(rows.row(p, line_of(run)), column(run), result);
-      }
-      if constexpr (P::kStagesOutput) store_matrices(line, piece);
-      if constexpr (P::kPools) {
-        const int run = group * 4 + lane / 4 % 2 * 2;
-        const auto pooled = pool(p, rows, piece);
-        if (const Index row = rows.pooled_row(p, lane / 4); row >= 0 && is_column(run))
-          p.y.store(row, column(run), pooled);
-      }
-    }
-  }
-
   template <int Slab, int Across>
   INLINE void finish_box(const P& p, int tile) {
-    // The operands of at most 64 columns are in registers at once.
-    constexpr int kGroups = least(P::kBoxColumns, P::kTileFilters - Across * P::kBoxColumns) / (8 * V), kAtOnce = 8 / V;
-    finish_groups<Slab, Across, 0, least(kGroups, kAtOnce)>(p, tile);
-    if constexpr (kGroups > kAtOnce) finish_groups<Slab, Across, kAtOnce, kGroups - kAtOnce>(p, tile);
+    constexpr int kColumn = Across * P::kBoxColumns, kFilters = P::kFilters % P::kTileFilters ? P::kFilters : 0;
+    const Strip rows = strip(tile, Slab);
+    const int first = L::first_filter(tile) + kColumn;
+    auto store = [&](Index row, int group, int i, const auto& result) {
+      if (const int column = first + B::column(group, i); kFilters == 0 || column < kFilters)
+        p.y.store(row, column, result);
+    };
+    auto use = [&](int group, const auto& results) {
+      if constexpr (P::kStagesOutput) {
+        store_matrices(B::matrices(box(Slab, Across), group), B::as_piece(results));
+      } else if constexpr (P::kPools) {
+        const auto pooled = pool(p, rows, B::as_piece(results));
+        if (const Index row = rows.pooled_row(p, lane / 4); row >= 0) store(row, group, lane / 4 % 2 * 2, pooled);
+      } else {
+        UNROLL for (int i = 0; i < 4; ++i) if (rows.has(p, B::line(i)))
+            store(rows.row(p, B::line(i)), group, i, results[i]);
+      }
+    };
+    B::template finish<least(P::kBoxColumns, P::kTileFilters - kColumn), kFilters, P::kStagesResidual>(
+        p, sums[Slab] + kColumn / 2, box(Slab, Across), first, [&](int line) { return rows.row(p, line); }, use);
     if constexpr (P::kStagesOutput) {
       publish_shared();
       __syncwarp();
       if (lane == 0) {
-        strip(tile, Slab).store(p.y_map, box(Slab, Across), L::first_filter(tile) + Across * P::kBoxColumns);
+        rows.store(p.y_map, box(Slab, Across), first);
         commit_stores();
       }
     }
   }
 
-  template <int Box = 0>
+  template <int I = 0>
   INLINE void finish_boxes(const P& p, int tile) {
-    finish_box<Box / kBoxesAcross, Box % kBoxesAcross>(p, tile);
-    if constexpr (Box + 1 < kSlabs * kBoxesAcross) finish_boxes<Box + 1>(p, tile);
+    finish_box<I / kBoxesAcross, I % kBoxesAcross>(p, tile);
+    if constexpr (I + 1 < kSlabs * kBoxesAcross) finish_boxes<I + 1>(p, tile);
   }
 
   INLINE void run(const P& p, const OwnTiles<P>& own) {

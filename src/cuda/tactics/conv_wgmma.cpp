@@ -1,7 +1,6 @@
 // Chooses among the shapes of kernels/conv_wgmma.cuh and conv_wgmma_split.cuh.
 #include <fmt/core.h>
 
-#include "cuda/tactics/filters.h"
 #include "cuda/tactics/shortlist.h"
 #include "cuda/tactics/wgmma_parts.h"
 
@@ -10,27 +9,6 @@ namespace {
 
 /// More of the ring than this, for each row, hides no more latency.
 constexpr int kUsefulRowBytes = 8 * 128;
-
-/// The upper corner of the box of window origins, relative to the input's last pixel.
-int64_t upper_corner(const WindowAxis& a) { return (a.out - 1) * a.stride - a.before - (a.in - 1); }
-
-TensorMap input_map(const ConvInput& input, int64_t box_columns, int64_t box_rows) {
-  if (input.window.is_pointwise()) return matrix_map(input.x, box_columns, box_rows);
-  const WindowAxis &h = input.window.h, &w = input.window.w;
-  TensorMap map = image_map(input.x, h.in, w.in, {box_columns, box_rows});
-  map.lower = {-w.before, -h.before};
-  map.upper = {upper_corner(w), upper_corner(h)};
-  map.steps = {1, w.stride, h.stride, 1};
-  return map;
-}
-
-bool suits(const ConvInput& input) {
-  const auto fits = [](const WindowAxis& a) {
-    return a.stride <= 8 && a.before < 128 && std::abs(upper_corner(a)) < 128 && a.span(1) <= 256;
-  };
-  return has_filter_matrix(input.w, input.piece()) && input.x.count() > 0 &&
-         (input.window.is_pointwise() || (input.window.is_planar() && fits(input.window.h) && fits(input.window.w)));
-}
 
 /// What the two kernels have in common.
 struct Pipeline {
@@ -51,20 +29,9 @@ struct Pipeline {
   }
 
   void describe(KernelBuilder& kernel, const ConvProblem& problem, const Slicing& slicing, int run) const {
-    const auto add = [&](const ConvInput& input, const std::string& suffix) {
-      TensorMap map = input_map(input, slicing.row_bytes / size_of(input.x.dtype), rows);
-      map.rounds_to_tf32 = problem.tf32;
-      kernel.flag("kPointwise" + suffix, input.window.is_pointwise())
-          .tensor_map("x" + suffix + "_map", input.x, std::move(map));
-    };
     slicing.describe(kernel, problem, run, sharers);
-    add(problem.main, "");
-    if (problem.joined) add(*problem.joined, "2");
-    kernel.flag("kJoined", problem.joined.has_value()).flag("kConstantFilters", problem.main.w.is_constant());
-    kernel.size("rows", problem.rows())
-        .constant("kStages", stages)
-        .constant("kTileRows", rows)
-        .constant("kTileStages", slicing.stages);
+    slicing.describe_inputs(kernel, problem, rows);
+    kernel.flag("kConstantFilters", problem.main.w.is_constant()).constant("kStages", stages);
   }
 };
 
@@ -161,8 +128,8 @@ struct Split : Pipeline {
 };
 
 bool suits(const Target& target, const ConvProblem& problem) {
-  return suits_wgmma(target, problem) && !problem.pool && suits(problem.main) &&
-         (!problem.joined || suits(*problem.joined));
+  return suits_wgmma(target, problem) && !problem.pool && suits_im2col(problem.main) &&
+         (!problem.joined || suits_im2col(*problem.joined));
 }
 
 }  // namespace

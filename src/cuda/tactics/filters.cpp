@@ -93,6 +93,7 @@ Operand rounded_to_tf32(const Operand& w) {
 }
 
 Operand dealt_filters(const Operand& matrix, int run) {
+  if (run == 2) return matrix;
   const Sizes shape{round_up(matrix.shape[0], 16), matrix.shape[1]};
   return packed_operand(
       matrix.memory->source, fmt::format("{} dealt {}", matrix.view_name(), run), matrix.dtype, shape, [=] {

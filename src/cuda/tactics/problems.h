@@ -78,6 +78,8 @@ struct ConvProblem {
   std::optional<Window> pool;
   /// The f32 weights have been rounded to TF32, and the inputs may be.
   bool tf32 = false;
+  /// The type that the weights are to be multiplied in. Those that are not constant may not have it yet.
+  DType factor = DType::f32;
 
   int64_t filters() const { return main.w.shape.front(); }
   /// Output pixels of all images, before any pool.
@@ -99,6 +101,15 @@ struct ConvProblem {
 /// A plain pointwise convolution in a 16-bit float, whose result only a depthwise one reads.
 struct ExpandedProblem {
   ConvProblem expand, depthwise;
+};
+
+/// A product, and a pointwise one of its result.
+struct ChainProblem {
+  ConvProblem first, second;
+  /// Whether anything else reads that result.
+  bool keeps_first = false;
+
+  int64_t bytes() const { return first.bytes() + second.bytes() - (keeps_first ? 1 : 2) * first.epilogue.y.bytes(); }
 };
 
 /// a [batch..., M, K] and b [batch..., N, K], already broadcast, give [batch..., M, N].

@@ -123,15 +123,23 @@ Candidates reduce(const Target& target, const ir::Reduce& op, const Operand& x, 
 
 Candidates softmax(const Target& target, const ir::Softmax& op, const Operand& x, const Operand& y,
                    bool zeros_empty_rows) {
-  return {streaming_candidate(target, "", x.bytes() + y.bytes(), [=] {
-    const int64_t columns = x.shape[op.axis], usual = x.varies(op.axis) ? 512 : columns;
-    KernelBuilder kernel(target, "softmax");
-    kernel.flag("kLog", op.log)
-        .flag("kZerosEmptyRows", zeros_empty_rows)
-        .input("x", x.moved_last(op.axis))
-        .output("y", y.moved_last(op.axis));
-    return kernel.finish({{x.count() / columns, 1, 1}, std::clamp<int>(std::bit_ceil<uint64_t>(usual) / 4, 32, 512)});
-  })};
+  const int64_t columns = x.shape[op.axis], rows = x.count() / columns;
+  const int usual = x.varies(op.axis) ? 512 : std::clamp<int>(std::bit_ceil<uint64_t>(columns) / 4, 32, 512);
+  Candidates candidates;
+  for (const int team : std::set{1, 32, usual}) {
+    candidates.push_back(streaming_candidate(target, fmt::format("t{}", team), 0, [=] {
+      KernelBuilder kernel(target, "softmax");
+      kernel.flag("kLog", op.log).flag("kZerosEmptyRows", zeros_empty_rows).constant("kTeam", team).size("rows", rows);
+      kernel.input("x", x.moved_last(op.axis)).output("y", y.moved_last(op.axis));
+      return kernel.finish_flat(rows * team, team > 32 ? team : 128);
+    }));
+    // A warp's loads touch few sectors only if its threads lie along memory.
+    const double each = ceil_div(columns, team), warps = ceil_div(rows * team, 32 * target.gpu.sm_count);
+    const bool is_along_memory = (x.strides[op.axis] == 1) == (team > 1);
+    const double work = each * (is_along_memory ? 12 : 3.0 * std::min<int64_t>(32, columns)) + (team > 1 ? 30 : 5);
+    candidates.back().estimate = overlapped_time(target.gpu, std::max(each * 150, warps * work), x.bytes() + y.bytes());
+  }
+  return candidates;
 }
 
 Candidates normalize(const Target& target, const ir::Normalize& op, const std::vector<Operand>& inputs,

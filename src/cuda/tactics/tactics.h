@@ -25,6 +25,10 @@ Candidates conv_wgmma_split(const Target& target, const ConvProblem& problem);
 Candidates conv_wgmma_patches(const Target& target, const ConvProblem& problem);
 /// Whether that has any candidate.
 bool fits_patches(const Target& target, const ConvProblem& problem);
+/// Two products on Hopper, of which the second is narrow, with no trip through memory between them.
+Candidates conv_wgmma_chain(const Target& target, const ChainProblem& problem);
+/// Whether that takes the problem.
+bool fits_chain(const Target& target, const ChainProblem& problem);
 /// Any problem on any chip's tensor cores: an implicit GEMM on mma.sync.
 Candidates conv_tiled(const Target& target, const ConvProblem& problem);
 /// A first layer of up to four channels, read in any layout and type, with its max pool.

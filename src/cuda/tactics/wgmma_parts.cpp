@@ -15,7 +15,28 @@ bool is_mappable(const Operand& operand) {
          MatrixLayout(operand, false).is_vector_rows(operand.dtype);
 }
 
+/// The upper corner of the box of window origins, relative to the input's last pixel.
+int64_t upper_corner(const WindowAxis& a) { return (a.out - 1) * a.stride - a.before - (a.in - 1); }
+
+TensorMap input_map(const ConvInput& input, int64_t box_columns, int64_t box_rows) {
+  if (input.window.is_pointwise()) return matrix_map(input.x, box_columns, box_rows);
+  const WindowAxis &h = input.window.h, &w = input.window.w;
+  TensorMap map = image_map(input.x, h.in, w.in, {box_columns, box_rows});
+  map.lower = {-w.before, -h.before};
+  map.upper = {upper_corner(w), upper_corner(h)};
+  map.steps = {1, w.stride, h.stride, 1};
+  return map;
+}
+
 }  // namespace
+
+bool suits_im2col(const ConvInput& input) {
+  const auto fits = [](const WindowAxis& a) {
+    return a.stride <= 8 && a.before < 128 && std::abs(upper_corner(a)) < 128 && a.span(1) <= 256;
+  };
+  return has_filter_matrix(input.w, input.piece()) && input.x.count() > 0 &&
+         (input.window.is_pointwise() || (input.window.is_planar() && fits(input.window.h) && fits(input.window.w)));
+}
 
 bool suits_wgmma(const Target& target, const ConvProblem& problem) {
   return target.gpu.has_wgmma() && problem.suits_tensor_cores(target.gpu) && Bands::suit(problem) &&
@@ -54,7 +75,7 @@ Slicing::Slicing(const ConvProblem& problem, int tile_filters)
 void Slicing::describe(KernelBuilder& kernel, const ConvProblem& problem, int run, int sharers) const {
   const DType factor = problem.main.w.dtype;
   const auto add = [&](const ConvInput& input, const Operand& w, const std::string& suffix) {
-    const Operand plain = filter_matrix(w, input.piece()), matrix = run == 2 ? plain : dealt_filters(plain, run);
+    const Operand plain = filter_matrix(w, input.piece()), matrix = dealt_filters(plain, run);
     kernel.window("Main" + suffix, input.window).constant("kChannels" + suffix, w.shape.back());
     kernel.tensor_map("w" + suffix + "_map", matrix,
                       matrix_map(matrix, row_bytes / size_of(factor), filters / sharers));
@@ -64,6 +85,19 @@ void Slicing::describe(KernelBuilder& kernel, const ConvProblem& problem, int ru
   kernel.alias("Factor", type_source(factor)).constant("kRowBytes", row_bytes).constant("kStageSteps", steps);
   kernel.constant("kFilters", problem.filters()).constant("kTileFilters", filters).constant("kSharers", sharers);
   kernel.declare(bands.source()).declare(wgmma_source("wgmma", filters, problem.main.x.dtype, factor));
+}
+
+void Slicing::describe_inputs(KernelBuilder& kernel, const ConvProblem& problem, int rows) const {
+  const auto add = [&](const ConvInput& input, const std::string& suffix) {
+    TensorMap map = input_map(input, row_bytes / size_of(input.x.dtype), rows);
+    map.rounds_to_tf32 = problem.tf32;
+    kernel.flag("kPointwise" + suffix, input.window.is_pointwise())
+        .tensor_map("x" + suffix + "_map", input.x, std::move(map));
+  };
+  add(problem.main, "");
+  if (problem.joined) add(*problem.joined, "2");
+  kernel.flag("kJoined", problem.joined.has_value()).size("rows", problem.rows());
+  kernel.constant("kTileRows", rows).constant("kTileStages", stages);
 }
 
 Results::Results(const ConvProblem& problem, int tile_filters) {

@@ -10,6 +10,8 @@ namespace burnish::cuda {
 constexpr int kBarrierBytes = 512, kMostStages = 16;
 
 bool suits_wgmma(const Target& target, const ConvProblem& problem);
+/// Whether the copy engine can gather its windows.
+bool suits_im2col(const ConvInput& input);
 
 TensorMap matrix_map(const Operand& operand, int64_t box_columns, int64_t box_rows);
 /// For `operand`'s rows as images of that height and width.
@@ -31,6 +33,8 @@ struct Slicing {
   /// Adds all that kernels/wgmma_ring.cuh needs but `x_map` and the number of stages. A lane's sums are to come in runs
   /// of `run` filters, and `sharers` blocks split each load of weights.
   void describe(KernelBuilder& kernel, const ConvProblem& problem, int run, int sharers) const;
+  /// Adds the inputs, for tiles of that many neighbouring rows.
+  void describe_inputs(KernelBuilder& kernel, const ConvProblem& problem, int rows) const;
 };
 
 /// How the results leave kernels/wgmma_persistent.cuh.

@@ -27,7 +27,7 @@ std::string_view type_name(DType dtype) {
 
 std::string wgmma_source(std::string_view name, int columns, DType a_type, DType b_type, WgmmaForm form) {
   const bool is_integer = !is_float(b_type);
-  const bool in_registers = form == WgmmaForm::registers_by_transposed;
+  const bool in_registers = form != WgmmaForm::shared_by_shared;
   const int count = columns / 2;
   std::string sums, outputs;
   for (int i = 0; i < count; ++i) {
@@ -38,7 +38,11 @@ std::string wgmma_source(std::string_view name, int columns, DType a_type, DType
   const std::string types = fmt::format("k{}.{}.{}.{}", 32 / size_of(b_type), is_integer ? "s32" : "f32",
                                         type_name(a_type), type_name(b_type));
   // Only floats take signs, and only those of 16 bits can be transposed.
-  const char* rest = is_integer ? "" : size_of(b_type) != 2 ? ", 1, 1" : in_registers ? ", 1, 1, 1" : ", 1, 1, 0, 0";
+  const char* rest = is_integer                                   ? ""
+                     : size_of(b_type) != 2                       ? ", 1, 1"
+                     : form == WgmmaForm::registers_by_transposed ? ", 1, 1, 1"
+                     : in_registers                               ? ", 1, 1, 0"
+                                                                  : ", 1, 1, 0, 0";
   return fmt::format(
       R"(static INLINE void {name}({sum}* d, {a_type} a, unsigned long long b, int add) {{
     asm volatile("{{ .reg .pred add; setp.ne.b32 add, %{add}, 0; "

@@ -11,6 +11,8 @@ enum class WgmmaForm {
   shared_by_shared,
   /// `(sums, a, b, add)`, with a fragment in registers and a tile that is summed down its rows.
   registers_by_transposed,
+  /// The same with a tile that is summed along its rows.
+  registers_by_shared,
 };
 
 /// A static function `name` for one wgmma of 64 x `columns` x 32 bytes, with f32 as TF32. The instruction lists each of

@@ -115,7 +115,7 @@ TEST_P(GpuTactic, EveryCandidateMatchesTheReference) {
   const Gpu::Scope scope(gpu);
   Target target{gpu.spec()};
   if (features >= target.gpu.arch ||
-      ((tactic == "wgmma" || tactic == "split" || tactic == "patches") && !target.gpu.has_wgmma()))
+      ((tactic == "wgmma" || tactic == "split" || tactic == "patches" || tactic == "chain") && !target.gpu.has_wgmma()))
     GTEST_SKIP() << "not for this GPU";
   if (features) target.gpu.features = features;
   if (!target.gpu.multiplies(factor)) GTEST_SKIP() << "not for this GPU";
@@ -153,13 +153,14 @@ std::vector<Variant> variants() {
     for (const char* tactic : tactics) all.emplace_back(variant).tactic = tactic;
   };
   for (const bool varies : {false, true})
-    add({"resident", "wgmma", "split", "patches", "expanded", "attention", "normalize", "tiled", "stem", "depthwise",
-         "simt", "reduce"},
+    add({"resident", "wgmma", "split", "patches", "chain", "expanded", "attention", "normalize", "softmax", "tiled",
+         "stem", "depthwise", "simt", "reduce"},
         {.varies = varies});
   add({"resident", "expanded", "attention", "tiled", "stem"}, {.features = 75});
-  add({"resident", "wgmma", "split", "patches", "expanded", "attention", "tiled", "stem"}, {.factor = DType::bf16});
-  add({"resident", "wgmma", "split", "patches", "tiled"}, {.factor = DType::f32});
-  add({"resident", "wgmma", "split", "patches", "tiled", "stem", "depthwise"}, {.factor = DType::i8});
+  add({"resident", "wgmma", "split", "patches", "chain", "expanded", "attention", "tiled", "stem"},
+      {.factor = DType::bf16});
+  add({"resident", "wgmma", "split", "patches", "chain", "tiled"}, {.factor = DType::f32});
+  add({"resident", "wgmma", "split", "patches", "chain", "tiled", "stem", "depthwise"}, {.factor = DType::i8});
   add({"resident", "tiled"}, {.features = 75, .factor = DType::i8});
   return all;
 }

@@ -147,6 +147,18 @@ void add_quantized_tactic_cases(Cases& cases) {
                               : pooled_stem(b, kind);
         return b.add(ir::Elementwise(in(0, kind.x).cast(f32)), {y});
       });
+  for (const Kind& kind : {kinds()[0], kinds()[1]})
+    one(cases, kind.name + "_chain", [&](B& b) {
+      const auto residual = [&](const Sizes&) {
+        return product(b, kind, {3, 16, 59, 57}, {{160, 16, 1, 1}}, kind.x, false);
+      };
+      const ValueId wide = product(b, kind, {3, 48, 59, 57}, {{160, 48, 1, 1}}, kind.x, true, residual);
+      const ValueId weights = b.graph.add_constant(whole({64, 160, 1, 1}, -1, 1, kind.weights));
+
+      const ValueId narrow =
+          b.add(ConvSpec{{64, 160, 1, 1}}.op((in(0) * number(0.125)).quantize(kind.x)), {wide, weights});
+      return b.add(ir::Elementwise(in(0, kind.x).cast(f32)), {narrow});
+    });
   for (OpCase& test : cases)  // small whole numbers are exact in f16 too
     if (test.name.ends_with(std::to_string(rows.size()))) passes::lower_precision(test.graph, f16);
 }

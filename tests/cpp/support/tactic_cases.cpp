@@ -84,6 +84,26 @@ void add_tensor_core_cases(Cases& cases) {
     const ValueId residual = biased(b, joined, {.weights = {48, 96, 1, 1}});
     return hidden(b, b.conv(joined, same3x3(48, 96), in(0) + in(1), {residual}));
   });
+  for (const int64_t stride : {0, 1, 2})
+    one(cases, "bottlenecks_" + std::to_string(stride), [&](B& b) {
+      const ConvSpec side{.weights = {200, 24, 1, 1}, .strides = {std::max<int64_t>(stride, 1), 1}},
+          main{.weights = {200, 40, 1, 1}};
+      const ValueId x = b.input({7, 40, 53, 51});
+      const ValueId shortcut = stride == 0
+                                   ? features(b, {7, 200, 53, 51})
+                                   : b.conv(b.input({7, 24, 53 * stride, 51}), side, in(0) + in(1), {bias(b, side)});
+      const ValueId wide = b.conv(x, main, relu(in(0) + in(1) + in(2)), {bias(b, main), shortcut});
+      const ValueId narrow = biased(b, wide, {.weights = {72, 200, 1, 1}});
+      return b.graph.call(Fn::add, {narrow, b.slice(wide, {0, 128, 0, 0}, {7, 72, 53, 51}, {1, 1, 1, 1})});
+    });
+  one(cases, "narrow_mlp", [](B& b) {
+    const ValueId residual = hidden(b, b.input({18001, 96}));
+    const ValueId wide =
+        b.matmul(b.input({18001, 96}), b.weights({192, 96}, 1), call(Fn::gelu, in(0) + in(1)), {b.constant({192})});
+    return hidden(b, b.matmul(wide, b.weights({96, 192}, 1), in(0) + in(1), {residual}));
+  });
+  one(cases, "softmax_of_channels",
+      [](B& b) { return hidden(b, b.add(ir::Softmax(1), {hidden(b, b.input({3, 21, 17, 19}))})); });
   one(cases, "stem_pooled", [](B& b) {
     const ValueId stem =
         biased(b, b.input({2, 3, 225, 131}), {.weights = {64, 3, 7, 7}, .strides = {2, 2}, .before = {3, 3}});
