@@ -122,14 +122,22 @@ const Operand& Lowering::place(ir::ValueId id, bool channels_last, bool pad_rows
                                            channels_last || pad_rows));
 }
 
+const Operand& Lowering::place_in_order(ir::ValueId id, const Sizes& order) {
+  if (uses.is_output[id]) return place(id, false);
+  Axes moved = 0;
+  for (size_t axis = 0; axis < order.size(); ++axis) moved |= varying(id) & axis_bit(order[axis]) ? axis_bit(axis) : 0;
+  const bool pads = order.back() == 1 && order.size() > 2;  // as a convolution wants its channels
+  const Operand ordered =
+      new_operand(graph.values[id].storage, permuted(graph.sizes(id), order), moved, std::ssize(order) - 1, pads);
+  return operands_[id].emplace(ordered.transposed(inverse_order(order)));
+}
+
 const Operand& Lowering::place_for_reader(ir::ValueId id) {
   const int reader = uses.sole_consumer(id);
   const auto* transpose = reader < 0 ? nullptr : graph.nodes[reader].op->as<ir::Transpose>();
   if (!transpose || transpose->order.back() + 1 != transpose->order.size()) return place(id, false);
 
-  return operands_[id].emplace(new_operand(graph.values[id].storage, permuted(graph.sizes(id), transpose->order),
-                                           varying(graph.nodes[reader].outputs[0]))
-                                   .transposed(inverse_order(transpose->order)));
+  return place_in_order(id, transpose->order);
 }
 
 bool Lowering::flattens_for_product(const ir::Node& node, const Operand& x) const {
@@ -221,8 +229,6 @@ Route Lowering::lower_node(const ir::Node& node) {
   // A frame's three colours would each be padded to a whole vector.
   const bool from_frame = op.as<ir::Resize>() && op.as<ir::Resize>()->widens_bytes;
   const Operand& y = place(result, !inputs.empty() && is_channels_last(inputs[0]) && !from_frame);
-  if (const auto* norm = op.as<ir::Normalize>())
-    return route(y, make_tactic("normalize", normalize, target, *norm, inputs, y));
   if (const auto* sum = op.as<ir::Reduce>()) return route(y, make_tactic("reduce", reduce, target, *sum, inputs[0], y));
   if (const auto* soft = op.as<ir::Softmax>())
     return route(y, make_tactic("softmax", softmax, target, *soft, inputs[0], y, false));
@@ -261,6 +267,8 @@ std::vector<Stage> Lowering::run() {
             place(result, false);
           } else if (node.op->as<ir::Product>()) {
             stages.push_back(lower_product(*this, index));
+          } else if (const auto* norm = node.op->as<ir::Normalize>()) {
+            stages.push_back(lower_normalize(*this, node, *norm));
           } else if (Route route = lower_node(node); !route.empty()) {
             stages.push_back({std::move(route)});
           }

@@ -9,6 +9,7 @@
 #include "cuda/tactic.h"
 #include "cuda/tactics/problems.h"
 #include "ir/graph.h"
+#include "ir/ops/normalize.h"
 #include "ir/ops/window.h"
 
 namespace burnish::cuda {
@@ -36,6 +37,8 @@ class Lowering {
   /// input.
   const Operand& place(ir::ValueId id, bool channels_last, bool pad_rows = false);
 
+  /// The same, with its axes in memory in that order, outermost first.
+  const Operand& place_in_order(ir::ValueId id, const Sizes& order);
   /// The same, laid out so that a transposition that alone reads it gives a contiguous tensor.
   const Operand& place_for_reader(ir::ValueId id);
 
@@ -93,6 +96,7 @@ Step pool_step(const Target& target, const PoolProblem& problem, std::vector<std
 /// The window that takes [N, C, spatial...] `input` to `output`.
 Window make_window(const Operand& input, const Operand& output, const Sizes& size, const ir::Sliding& sliding);
 
+Stage lower_normalize(Lowering& lowering, const ir::Node& node, const ir::Normalize& op);
 Route lower_attention(Lowering& lowering, const ir::Node& node, const ir::Attention& op);
 /// Lowers the convolution or product at `index`, perhaps together with the next node, and moves `index` to the last
 /// node that it took.

@@ -204,16 +204,16 @@ struct Chain {
               if constexpr (P::kStoresFirst) store_matrices(FirstBox::matrices(to, group), piece);
               made[group] = as_factor<typename P::Factor>(piece);
             });
-        if constexpr (kFirstItems > 0)
-          send_box(item, [&] {
-            if constexpr (P::kStoresFirst) p.first_y_map.store(to, chunk * kChunk, first);
-          });
 
         barriers.second.await(turn);
         const auto b = describe_tile(SecondWeights::buffer(turn));
         begin_wgmma();
         UNROLL for (int k = 0; k < 4; ++k) P::second_wgmma(totals, made[k], b + 2 * k, chunk > 0 || k > 0);
         commit_wgmma();
+        if constexpr (kFirstItems > 0)
+          send_box(item, [&] {
+            if constexpr (P::kStoresFirst) p.first_y_map.store(to, chunk * kChunk, first);
+          });
       }
       await_wgmma<0>();
       fence_registers(totals);

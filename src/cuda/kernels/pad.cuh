@@ -1,4 +1,4 @@
-// Padding. A thread makes one element.
+// Padding. A thread makes a few columns of one row, and only the axes of the rows are padded.
 #pragma once
 
 #include "matrix.cuh"
@@ -37,15 +37,21 @@ struct PadAxes<In, Out, Before, Rest...> {
 
 template <class P>
 INLINE void pad(const P& p) {
-  const Index index = thread_index();
-  if (index >= p.rows) return;
+  constexpr int V = P::kVector;
+  const Index vectors = ceil_div(decltype(p.y)::kColumns, V), row = thread_index() / vectors,
+              column = thread_index() % vectors * V;
+  if (row >= p.rows) return;
   bool inside = true;
-  const Index source = P::Axes::template source<P::kMode>(index, inside);
+  const Index source = P::Axes::template source<P::kMode>(row, inside);
   await_inputs();
-  if constexpr (P::kMode == PadMode::constant)
-    p.y.set(index, 0, inside ? p.x.get(source, 0) : p.value.get(0, 0));
-  else
-    p.y.set(index, 0, p.x.get(source, 0));
+  Wide<typename decltype(p.y)::Element> values[V];
+  if (inside) {
+    const auto found = p.x.template load<V>(source, column);
+    UNROLL for (int i = 0; i < V; ++i) values[i] = found[i];
+  } else if constexpr (P::kMode == PadMode::constant) {
+    UNROLL for (auto& value : values) value = p.value.get(0, 0);
+  }
+  p.y.store(row, column, Vec<typename decltype(p.y)::Element, V>::of(values));
 }
 
 }  // namespace burnish::kernel

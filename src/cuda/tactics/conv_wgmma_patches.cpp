@@ -74,7 +74,7 @@ bool suits(const Target& target, const ConvProblem& problem) {
   };
   const DType y = problem.epilogue.y.dtype;
   return suits_wgmma(target, problem) && !problem.joined && problem.main.w.is_constant() &&
-         problem.main.x.count() > 0 && window.is_planar() && window.taps() > 1 && window.taps() <= 25 &&
+         problem.main.x.count() > 0 && window.is_planar() && window.taps() > 1 && window.taps() <= 81 &&
          fits(window.h) && fits(window.w) &&
          (!problem.pool || (halves(problem.pool->h) && halves(problem.pool->w) &&
                             (size_of(y) == 2 || y == DType::u8 || y == DType::i8)));

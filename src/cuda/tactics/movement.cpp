@@ -26,16 +26,25 @@ bool is_known_within(const Operand& indices, int64_t choices) {
 Candidates pad(const Target& target, const ir::Pad& op, const std::vector<Operand>& inputs, const Operand& y) {
   return {streaming_candidate(target, "", 2 * y.bytes(), [=] {
     const Sizes order = memory_order(y.strides);
+    // An innermost axis that is left as it is goes in vectors.
+    const bool has_columns = !order.empty() && !y.varies(order.back()) && op.before[order.back()] == 0 &&
+                             inputs[0].shape[order.back()] == y.shape[order.back()];
+    const auto as_matrix = [&](const Operand& operand) {
+      return has_columns ? operand.transposed(order) : as_column(operand.transposed(order));
+    };
+    const Operand to = as_matrix(y);
+    const int64_t rows = y.count() / to.shape.back();
+    const int vector = columns_per_thread(target.gpu, to);
     KernelBuilder kernel(target, "pad");
     std::string axes;
-    for (auto axis = order.rbegin(); axis != order.rend(); ++axis)
+    for (auto axis = order.rbegin() + has_columns; axis != order.rend(); ++axis)
       for (const int64_t size : {inputs[0].shape[*axis], y.shape[*axis], op.before[*axis].value()})
         axes += (axes.empty() ? "" : ", ") + kernel.size_source(size, inputs[0].varies(*axis) || y.varies(*axis));
-    kernel.alias("Axes", "PadAxes<" + axes + ">").size("rows", y.count());
+    kernel.alias("Axes", "PadAxes<" + axes + ">").size("rows", rows).constant("kVector", vector);
     kernel.declare(fmt::format("static constexpr auto kMode = PadMode({});", static_cast<int>(op.mode)));
-    kernel.input("x", as_column(inputs[0].transposed(order))).output("y", as_column(y.transposed(order)));
+    kernel.input("x", as_matrix(inputs[0])).output("y", to);
     if (op.mode == ir::PadMode::constant) kernel.input("value", inputs[1]);
-    return kernel.finish_flat(y.count());
+    return kernel.finish_flat(rows * ceil_div(to.shape.back(), vector));
   })};
 }
 

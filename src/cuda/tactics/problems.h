@@ -126,6 +126,15 @@ struct AttentionProblem {
   Operand y;
 };
 
+/// The mean and inverse deviation of each `length` rows and `group` columns of `x`, as matrices with all its columns.
+struct StatisticsProblem {
+  Operand x, mean, scale;
+  int64_t length = 1, group = 1;
+  bool length_varies = false;
+  double epsilon = 0;
+  bool centred = true;
+};
+
 struct PoolProblem {
   ir::PoolKind kind = ir::PoolKind::max;
   /// [N, spatial..., C].

@@ -152,13 +152,15 @@ Candidates normalize(const Target& target, const ir::Normalize& op, const std::v
   const int vector =
       std::min<int64_t>(kVectorBytes / size_of(x.dtype), std::bit_floor<uint64_t>(x.varies(-1) ? 8 : columns));
   const bool length_varies = x.varies_from(x.rank() - op.axes);
+  // Across memory, each element costs a whole sector, in each pass.
+  const int64_t bytes = x.strides.back() > 1 ? 4 * 32 * x.count() : x.bytes() + y.bytes();
   const int64_t items = length / columns * ceil_div(columns, vector);
   Candidates candidates;
   for (int team = 32; team <= 1024 && (team == 32 || team < 2 * items || length_varies); team *= 2) {
     const int64_t each = ceil_div(items, team);
     if (each > 8 && team < 1024 && !length_varies) continue;
     const int threads = team == 32 && (runs > 4 * target.gpu.sm_count || x.varying != 0) ? 128 : team;
-    candidates.push_back(streaming_candidate(target, fmt::format("t{}", team), x.bytes() + y.bytes(), [=] {
+    candidates.push_back(streaming_candidate(target, fmt::format("t{}", team), bytes, [=] {
       KernelBuilder kernel(target, "normalize");
       kernel.constant("kVector", vector)
           .constant("kTeam", team)

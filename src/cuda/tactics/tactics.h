@@ -62,6 +62,7 @@ Candidates softmax(const Target& target, const ir::Softmax& op, const Operand& x
                    bool zeros_empty_rows);
 Candidates normalize(const Target& target, const ir::Normalize& op, const std::vector<Operand>& inputs,
                      const Operand& y);
+Candidates statistics(const Target& target, const StatisticsProblem& problem);
 /// For q, k and v in one 16-bit float, in whole vectors in our own memory.
 Candidates attention(const Target& target, const AttentionProblem& problem);
 /// Whether `attention` takes heads of that size.

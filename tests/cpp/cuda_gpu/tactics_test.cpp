@@ -148,7 +148,7 @@ TEST_P(GpuTactic, EveryCandidateMatchesTheReference) {
 }
 
 std::vector<Variant> variants() {
-  std::vector<Variant> all{{"cudnn"}, {"cublaslt"}, {"resident", 80}, {"tiled", 80}};
+  std::vector<Variant> all{{"statistics"}, {"cudnn"}, {"cublaslt"}, {"resident", 80}, {"tiled", 80}};
   const auto add = [&](std::initializer_list<const char*> tactics, Variant variant) {
     for (const char* tactic : tactics) all.emplace_back(variant).tactic = tactic;
   };

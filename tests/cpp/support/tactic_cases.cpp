@@ -46,6 +46,14 @@ void add_convolutions(Cases& cases, const std::string& prefix) {
       op.axes = axes, op.epsilon = 1e-5, op.epilogue = in(0) * in(1) + in(2);
       return hidden(b, b.add(op, {hidden(b, b.input({9, 131, 772})), b.constant({772}), b.constant({772})}));
     });
+  for (const int64_t groups : {1, 6, 36})
+    one(cases, prefix + "group_norm_" + std::to_string(groups), [&](B& b) {
+      ir::Normalize op;
+      op.axes = 3, op.epsilon = 1e-5, op.centred = groups != 1, op.epilogue = relu(in(0) * in(1) + in(2));
+      const Sizes by_channel{groups, 36 / groups, 1, 1};
+      const ValueId x = b.reshape(features(b, {3, 36, 37, 29}), {3, groups, 36 / groups, 37, 29});
+      return hidden(b, b.add(op, {x, b.constant(by_channel), b.constant(by_channel)}));
+    });
   one(cases, prefix + "global_mean", [](B& b) {
     return b.add(ir::Reduce(ir::ReduceKind::mean, {2, 3}), {b.graph.call(Fn::abs, {features(b, {2, 20, 61, 67})})});
   });
