@@ -77,8 +77,12 @@ Stage lower_normalize(Lowering& lowering, const ir::Node& node, const ir::Normal
   inputs.reserve(node.inputs.size());
   for (const ir::ValueId id : node.inputs) inputs.push_back(lowering.operand(id));
   const Operand& x = inputs[0];
-  const bool lies_across = x.strides.back() > 1 && x.dtype != DType::f64;
-  const std::optional<Arrangement> arrangement = lies_across ? arrange(x, x.rank() - op.axes) : std::nullopt;
+  // One block takes each run, which suits neither long ones nor those that lie across memory.
+  const bool is_awkward =
+      x.strides.back() > 1 ||
+      (op.axes > 1 && (x.varies_from(x.rank() - op.axes) || element_count(std::span(x.shape).last(op.axes)) > 16384));
+  const std::optional<Arrangement> arrangement =
+      is_awkward && x.dtype != DType::f64 ? arrange(x, x.rank() - op.axes) : std::nullopt;
   const Operand& y = arrangement ? lowering.place_in_order(node.outputs[0], memory_order(x.strides))
                                  : lowering.place(node.outputs[0], false);
   Stage stage{{make_step(op.text(), inputs, y, node.layers,
