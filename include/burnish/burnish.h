@@ -9,9 +9,11 @@
 #include "burnish/log.h"
 #include "burnish/network.h"
 #include "burnish/operators.h"
+#include "burnish/precision.h"
 #include "burnish/profile.h"
 #include "burnish/prune.h"
 #include "burnish/refit.h"
+#include "burnish/samples.h"
 #include "burnish/tensor.h"
 #include "burnish/weights.h"
 

@@ -44,7 +44,7 @@ def _iterable(samples: Any) -> Iterable[Any]:
         return (samples[index] for index in range(len(samples)))
     if not hasattr(samples, "__iter__"):
         raise Error(f"samples must be an array, an iterable or a folder, not a {type(samples).__name__}")
-    return samples  # type: ignore[no-any-return]
+    return samples
 
 
 def _arrange(batch: Any, names: Sequence[str]) -> list[Any]:

@@ -137,18 +137,19 @@ class Equalizer {
   double weight_noise(const Vector& units) const {
     const std::vector<float> factors(units.begin(), units.end());
     double total = 0;
-    for (const auto& [filters, peaks, signal] : readings_) {
+    for (const Reading& reading : readings_) {
+      const Filters* filters = reading.filters;
       Vector variances(filters->groups);
       for (size_t c = 0; c < units.size(); ++c)
         variances[c / filters->channels] += (seen_.mean_square(c) - std::pow(seen_.mean(c), 2)) / std::pow(units[c], 2);
       for (int64_t k = 0; k < filters->count; ++k) {
-        const float *own = &peaks[k * filters->channels], *factor = &factors[filters->first_channel(k)];
+        const float *own = &reading.peaks[k * filters->channels], *factor = &factors[filters->first_channel(k)];
         float peak = 0;
 #pragma omp simd reduction(max : peak)
         for (int64_t c = 0; c < filters->channels; ++c) peak = own[c] * factor[c] > peak ? own[c] * factor[c] : peak;
         const double rounding = std::pow(peak / highest_code(DType::i8), 2) / 12;
         total += rounding * static_cast<double>(filters->taps) *
-                 variances[filters->first_channel(k) / filters->channels] / signal;
+                 variances[filters->first_channel(k) / filters->channels] / reading.signal;
       }
     }
     return total;

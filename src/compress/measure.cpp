@@ -71,7 +71,8 @@ std::vector<std::span<const ir::ValueId>> in_portions(const ir::Graph& graph, st
   double elements = kInfinity;
   for (const ir::ValueId& value : values) {
     const double count = count_at(graph.type(value).shape, sizes);
-    if ((elements += count) > kMostElements) {
+    elements += count;
+    if (elements > kMostElements) {
       portions.emplace_back(&value, 0);
       elements = count;
     }

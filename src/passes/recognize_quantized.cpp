@@ -126,7 +126,7 @@ std::optional<Weights> weights_of(const Sweep& sweep, ValueId value) {
                               zeros = conversion->zero ? constant_of(sweep, *conversion->zero) : scalar_of(0);
   if (!codes || !scales || !zeros) return {};
   const Sizes shape = sweep.graph().sizes(value);
-  const Weights weights{Tensor(DType::f32, shape), Tensor(DType::f32, shape), is_float(codes->dtype())};
+  Weights weights{Tensor(DType::f32, shape), Tensor(DType::f32, shape), is_float(codes->dtype())};
   call(Fn::sub, in(0), in(1)).evaluate(std::array{codes->to(DType::f32), zeros->to(DType::f32)}, weights.codes);
   in(0).evaluate(std::array{*scales}, weights.scales);
   return weights;

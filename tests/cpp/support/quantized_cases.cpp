@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/ops/normalize.h"
+#include "ir/ops/resize.h"
 #include "passes/pipeline.h"
 #include "support/case_shorthand.h"
 #include "support/tensors.h"
@@ -116,6 +117,11 @@ void add_makers(Cases& cases, const Kind& kind) {
     ir::Normalize op;
     op.epilogue = (in(0) * in(1) + in(2)).quantize(kind.x);
     return b.add(op, {b.input({3, 96}), b.constant({96}, f32, 60), b.constant({96}, f32, 20)});
+  });
+  one(cases, kind.name + "_resize_nearest", [&](B& b) {
+    ir::Resize op;
+    op.output = {8, 10}, op.origins = {0, 0}, op.steps = {1, 1}, op.divisors = {2, 2};
+    return b.add(op, {product(b, kind, {1, 16, 4, 5}, {{24, 16, 1, 1}}, kind.x, false)});
   });
   one(cases, kind.name + "_concat_pad_transpose", [&](B& b) {
     const ValueId joined = b.add(ir::Concat(1), {product(b, kind, {1, 16, 4, 5}, {{24, 16, 1, 1}}, kind.x, false),
