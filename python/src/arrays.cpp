@@ -93,7 +93,7 @@ Tensor from_array(nb::handle array) {
     // Older NumPy cannot export the types of ml_dtypes.
     for (const DType dtype : {DType::bf16, DType::f8e4m3}) {
       if (nb::isinstance(array, nb::module_::import_("numpy").attr("ndarray")) &&
-          nb::str(array.attr("dtype")).c_str() == to_string(dtype)) {
+          nb::cast<nb::str>(array.attr("dtype").attr("name")).c_str() == to_string(dtype)) {
         const Tensor bits = from_array(array.attr("view")(dtype == DType::bf16 ? "uint16" : "uint8"));
         return Tensor::view(bits.data(), dtype, bits.shape(), bits.device(), bits.strides(), bits.owner());
       }
