@@ -37,7 +37,7 @@ void lower_node(Planner& planner) {
     for (int i = 0; i < node.outputs.size(); ++i) planner.new_output(row_major(planner.output_shape(i).size()), i);
     return;
   }
-  if (lower_any<ir::ViewOp, ir::Concat, ir::Pad, ir::Elementwise>(planner)) return;
+  if (lower_any<ir::ViewOp, ir::Concat, ir::Pad, ir::Elementwise, ir::TopK>(planner)) return;
   if (works_in_floats(planner) && std::ranges::none_of(node.inputs, is_empty) &&
       lower_any<ir::Conv, ir::MatMul, ir::Pool, ir::AdaptivePool, ir::Resize, ir::SamplingOp, ir::Reduce, ir::Softmax,
                 ir::Normalize, ir::Attention>(planner))

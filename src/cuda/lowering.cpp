@@ -238,6 +238,11 @@ Route Lowering::lower_node(const ir::Node& node) {
     return route(y, make_tactic("running_sum", running_sum, target, *sum, inputs[0], y));
   if (const auto* rule = op.as<ir::NonMaxSuppression>())
     return route(y, make_tactic("suppress", suppress, target, *rule, inputs, y));
+  if (const auto* rule = op.as<ir::SelectBoxes>()) {
+    if (y.shape[0] == 1 || inputs[rule->kScores].count() == 0)
+      return {elementwise_step(target, ir::Expr::integer(0, y.dtype), {}, y, node.layers)};
+    return route(y, make_tactic("select_boxes", select_boxes, target, *rule, inputs, y));
+  }
   if (const auto* take = op.as<ir::GatherElements>())
     return route(y, make_tactic("gather_elements", gather_elements, target, *take, inputs, y));
   if (const auto* put = op.as<ir::Scatter>()) {

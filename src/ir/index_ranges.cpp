@@ -12,6 +12,7 @@
 #include "ir/ops/ordered.h"
 #include "ir/ops/reduce.h"
 #include "ir/ops/sample.h"
+#include "ir/ops/select_boxes.h"
 #include "ir/ops/view.h"
 
 namespace burnish::ir {
@@ -177,6 +178,10 @@ class Analysis {
     const Shape& input = shape(node.inputs[0]);
     if (const auto* best = op.as<TopK>()) return {{{0, input[best->axis] - 1}}};
     if (op.as<FindTrue>()) return {{{0, input[0] - 1}}};
+    if (op.as<SelectBoxes>()) {
+      const Shape& lists = shape(node.inputs[SelectBoxes::kScores]);
+      return {{{0, lists[0] - 1}, {0, lists[1] - 1}, {0, lists[2] - 1}, {0, shape(node.outputs[0])[0] - 1}}, 1};
+    }
     if (const auto* concat = op.as<Concat>()) return joined(node, concat->axis);
     if (const auto* map = op.as<Elementwise>()) {
       std::vector<Range> inputs;
@@ -229,7 +234,8 @@ class Analysis {
     }
     if (const auto* slice = op.as<Slice>()) {
       if (to[x.axis] == 1) return {{x.picked({slice->starts[x.axis], slice->starts[x.axis]})}};
-      if (to[x.axis] == from[x.axis] && slice->steps[x.axis] == 1) return x;
+      if (slice->starts[x.axis] == 0 && slice->steps[x.axis] == 1 && to[x.axis].is_constant() && to[x.axis] != 0)
+        return {{x.columns.begin(), x.columns.begin() + to[x.axis].value()}, x.axis};
     }
     if (op.as<Trim>() && to[x.axis] == from[x.axis]) return x;
     if (op.as<Reshape>() && x.axis + 1 == std::ssize(from) && !to.empty() && to.back() == from.back())

@@ -16,6 +16,7 @@
 #include "ir/ops/reduce.h"
 #include "ir/ops/resize.h"
 #include "ir/ops/sample.h"
+#include "ir/ops/select_boxes.h"
 #include "ir/ops/view.h"
 
 namespace burnish::ir {
@@ -74,8 +75,8 @@ std::unique_ptr<Op> make_op(std::string_view name) {
     return std::make_unique<Custom>(std::string(name.substr(Custom::kPrefix.size())));
   return make_one_of<Elementwise, Conv, MatMul, Pool, AdaptivePool, Reduce, Softmax, Normalize, Attention, Reshape,
                      Transpose, Slice, Expand, Concat, Pad, Gather, GatherElements, Scatter, TopK, NonMaxSuppression,
-                     CumSum, FindTrue, ReadSize, Trim, If, LoopInput, Loop, Resize, GridSample, RoiAlign, DimValues>(
-      name);
+                     SelectBoxes, CumSum, FindTrue, ReadSize, Trim, If, LoopInput, Loop, Resize, GridSample, RoiAlign,
+                     DimValues>(name);
 }
 
 }  // namespace burnish::ir

@@ -15,6 +15,7 @@
 #include "ir/ops/product.h"
 #include "ir/ops/reduce.h"
 #include "ir/ops/sample.h"
+#include "ir/ops/select_boxes.h"
 #include "ir/ops/view.h"
 #include "passes/float_range.h"
 #include "passes/pipeline.h"
@@ -170,7 +171,7 @@ class Lowering {
       const auto keep = [&](ValueId value) { wide_[value] = is_position[value] = true; };
       if (node->op->as<SamplingOp>()) {
         keep(node->inputs[1]);
-      } else if (node->op->as<NonMaxSuppression>()) {
+      } else if (node->op->as<NonMaxSuppression>() || node->op->as<SelectBoxes>()) {
         keep(node->inputs[0]);
       } else if (is_position[node->outputs[0]] && !node->op->as<Product>()) {
         std::ranges::for_each(node->inputs, keep);

@@ -15,6 +15,7 @@
 #include "ir/ops/product.h"
 #include "ir/ops/reduce.h"
 #include "ir/ops/sample.h"
+#include "ir/ops/select_boxes.h"
 #include "passes/padding.h"
 #include "passes/pipeline.h"
 
@@ -87,6 +88,7 @@ class Padded : Padder {
     if (const auto* best = op.as<TopK>()) return ranked(*best);
     if (op.as<FindTrue>()) return with_zeros(0).same_if(true);
     if (op.as<NonMaxSuppression>()) return suppressed();
+    if (const auto* rule = op.as<SelectBoxes>()) return selected(*rule);
     if (op.as<RoiAlign>())
       return real_[1][0] == real_[2][0] && is_fixed(0, 1) ? with_zeros(1).indexed(0, 2) : std::nullopt;
     if (const auto* softmax = op.as<Softmax>()) return same_if(!sizes.varies(result_[softmax->axis]));
@@ -238,11 +240,20 @@ class Padded : Padder {
     return call(Fn::select, {is_empty, number_like(x, NAN), add(op, {share})});
   }
 
-  /// Only the number of boxes may vary. An order names real boxes, since it is never made but by ranking them.
+  /// Only the number of boxes may vary.
   Replacement suppressed() {
     const Shape& lists = real_[1];
-    const bool is_alike = real_[0].end()[-2] == lists.back() && (inputs_.size() == 2 || real_[2] == lists);
+    const bool is_alike = real_[0].end()[-2] == lists.back();
     return with_zeros(1).same_if(is_alike && !sizes.varies(Shape(lists.begin(), lists.end() - 1)));
+  }
+
+  /// Only the number of boxes may vary. An input says how many are real, and more room only adds rows at the end.
+  Replacement selected(SelectBoxes op) const {
+    const Shape& lists = real_[SelectBoxes::kScores];
+    const std::optional<Dim> room = sizes.bound(op.room[0]);
+    if (!room || real_[SelectBoxes::kBoxes][1] != lists[2] || sizes.varies(Shape{lists[0], lists[1]})) return {};
+    op.room = {*room};
+    return add(op, inputs_);
   }
 
   /// Padding ranks last, since it is as bad as any element and comes after them all.

@@ -138,6 +138,18 @@ def test_suppression_by_image_and_class(device):
     assert_matches(model, engine, *(feeds | {"least": np.float32(least)} for least in (-1, 0.97, 1)))
 
 
+@pytest.mark.parametrize("centred", [0, 1])
+@pytest.mark.parametrize("threshold", ["", ", nought"])
+def test_suppression_of_any_number_of_boxes(centred, threshold):
+    body = f"y = NonMaxSuppression<center_point_box = {centred}>(boxes, scores, most, half{threshold})"
+    model = parse("float[B, N, 4] boxes, float[B, 2, N] scores, int64 most", "y", body)
+    calls = [
+        {"boxes": np.abs(floats(images, count, 4)), "scores": floats(images, 2, count, seed=1), "most": most}
+        for images, count, most in [(2, 500, 1000), (1, 70, 3), (3, 1, 5), (1, 9, 0), (1, 0, 5)]
+    ]
+    assert_matches(model, build(model), *calls)
+
+
 BRANCH = """total = ReduceSum<keepdims = 0>(x) positive = Greater(total, nought) shared = Tanh(x)
     y, z = If(positive) <
         then_branch = a () => (r, s) { t = Transpose(x) r = MatMul(shared, t) s = Identity(x) },

@@ -6,6 +6,7 @@
 #include "ir/ops/elementwise.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/normalize.h"
+#include "ir/ops/ordered.h"
 #include "ir/ops/pool.h"
 #include "ir/ops/product.h"
 #include "ir/ops/reduce.h"
@@ -20,6 +21,7 @@ void lower(Planner& planner, const ir::ViewOp& op);
 void lower(Planner& planner, const ir::Concat& op);
 void lower(Planner& planner, const ir::Pad& op);
 void lower(Planner& planner, const ir::Elementwise& op);
+void lower(Planner& planner, const ir::TopK& op);
 /// Runs the operator's reference implementation, whatever it is.
 void lower_to_reference(Planner& planner);
 

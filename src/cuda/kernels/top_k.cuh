@@ -1,31 +1,21 @@
-// The columns of the best elements of each row. A thread counts the elements that rank before its own, which gives its
-// place in y, and gives up once there are too many.
+// The first pass of ranking: a block sorts one piece of a row, and the best of it are a run.
 #pragma once
 
-#include "ir/scalar.h"
-#include "matrix.cuh"
+#include "ranking.cuh"
 
 namespace burnish::kernel {
 
 template <class P>
 INLINE void top_k(const P& p) {
-  constexpr auto kColumns = decltype(p.x)::kColumns;
-  constexpr auto kCount = decltype(p.y)::kColumns;
-  constexpr int kBatch = 16;
-  const Unsigned index = thread_index();
-  if (index >= p.elements) return;
-  const Index row = index / kColumns, column = index % kColumns;
+  __shared__ EntryOf<decltype(p.x.get(0, 0))> entries[P::kPiece];
+  const Index row = blockIdx.x / p.pieces, piece = blockIdx.x % p.pieces, first = piece * P::kPiece;
+  const Index count = lesser(P::kPiece, decltype(p.x)::kColumns - first);
   await_inputs();
-  const auto own = p.x.get(row, column);
-  Index rank = 0;
-  for (Index first = 0; first < kColumns && rank < kCount; first += kBatch) {
-    UNROLL for (int i = 0; i < kBatch; ++i) {
-      // Past the end, the element meets itself, which does not rank before it.
-      const Index other = first + i < kColumns ? first + i : column;
-      rank += scalar::ranks_before(p.x.get(row, other), other, own, column, P::kLargest);
-    }
-  }
-  if (rank < kCount) p.y.set(row, rank, column);
+  for (Index i = threadIdx.x; i < count; i += P::kThreads)
+    entries[i] = entry_of<P::kLargest>(p.x.get(row, first + i), first + i);
+  __syncthreads();
+  sort_by_block<P::kThreads>(entries, count);
+  for (Index i = threadIdx.x; i < lesser(count, p.run); i += P::kThreads) put_in_run(p, row, piece, i, entries[i]);
 }
 
 }  // namespace burnish::kernel

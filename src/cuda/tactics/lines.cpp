@@ -39,31 +39,6 @@ Candidates scatter(const Target& target, const ir::Scatter& op, const std::vecto
   })};
 }
 
-Candidates top_k(const Target& target, const ir::TopK& op, const Operand& x, const Operand& y) {
-  return {streaming_candidate(target, "", x.bytes() + y.bytes(), [=] {
-    KernelBuilder kernel(target, "top_k");
-    kernel.flag("kLargest", op.largest).size("elements", x.count());
-    return kernel.input("x", x.moved_last(op.axis)).output("y", y.moved_last(op.axis)).finish_flat(x.count(), 128);
-  })};
-}
-
-Candidates suppress(const Target& target, const ir::NonMaxSuppression& op, const std::vector<Operand>& inputs,
-                    const Operand& y) {
-  return {streaming_candidate(target, "", inputs[0].bytes(), [=] {
-    const int64_t boxes = y.shape.back();
-    KernelBuilder kernel(target, "suppress");
-    kernel.declare(fmt::format("static constexpr double kThreshold = {:a}, kOffset = {:a};", op.threshold, op.offset));
-    kernel.input("boxes", inputs[0]).input("eligible", inputs[1]).output("y", y);
-    const bool shares_boxes = inputs.size() > 2;
-    kernel.flag("kSharesBoxes", shares_boxes)
-        .size("sharers", shares_boxes ? y.shape[1] : 1, shares_boxes && y.varies(1));
-    if (shares_boxes) kernel.input("order", inputs[2]).input("most", inputs[3]);
-    const auto threads =
-        y.varies(-1) ? 512 : static_cast<int>(std::clamp<uint64_t>(std::bit_ceil<uint64_t>(boxes), 32, 512));
-    return kernel.finish({{y.count() / boxes, 1, 1}, threads});
-  })};
-}
-
 Candidates find_true(const Target& target, const Operand& x, const Operand& y) {
   return {streaming_candidate(target, "", x.bytes() + y.bytes(), [=] {
     const auto threads =

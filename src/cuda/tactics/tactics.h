@@ -11,6 +11,7 @@
 #include "ir/ops/ordered.h"
 #include "ir/ops/reduce.h"
 #include "ir/ops/sample.h"
+#include "ir/ops/select_boxes.h"
 
 namespace burnish::cuda {
 
@@ -72,6 +73,9 @@ Candidates find_true(const Target& target, const Operand& x, const Operand& y);
 Candidates running_sum(const Target& target, const ir::CumSum& op, const Operand& x, const Operand& y);
 Candidates suppress(const Target& target, const ir::NonMaxSuppression& op, const std::vector<Operand>& inputs,
                     const Operand& y);
+/// For scores that are not empty, and room for at least one box.
+Candidates select_boxes(const Target& target, const ir::SelectBoxes& op, const std::vector<Operand>& inputs,
+                        const Operand& y);
 /// Applies the updates to `y`, which already holds input 0.
 Candidates scatter(const Target& target, const ir::Scatter& op, const std::vector<Operand>& inputs, const Operand& y);
 Candidates gather_elements(const Target& target, const ir::GatherElements& op, const std::vector<Operand>& inputs,

@@ -1,6 +1,4 @@
 // Non-maximum suppression. Every step has a size that does not depend on data, until the last.
-#include <numeric>
-
 #include "base/message.h"
 #include "import/layers/definition.h"
 #include "import/lower/selection.h"
@@ -9,8 +7,7 @@
 #include "ir/ops/elementwise.h"
 #include "ir/ops/indexed.h"
 #include "ir/ops/movement.h"
-#include "ir/ops/ordered.h"
-#include "ir/ops/reduce.h"
+#include "ir/ops/select_boxes.h"
 
 namespace burnish {
 namespace {
@@ -35,64 +32,47 @@ ValueId integer(const Scope& scope, const Dim& value) {
   return scope.add(op, {});
 }
 
-/// Each image's best boxes, best first: [N, K, 4], and their scores and i64 classes, [N, K].
+/// Boxes [N, A, 4], with the score and the i64 number of each one's best class, [N, A, 1].
 struct Candidates {
   ValueId boxes, scores, classes;
 };
 
-Candidates choose(const Scope& scope, ValueId boxes, ValueId scores, int64_t count) {
-  const ir::Shape lists{scope.shape(scores)[0], scope.shape(scores)[1]};
-  const lower::Ranked classes = lower::top_k(scope, scores, 2, 1);
-  const lower::Ranked best = lower::top_k(scope, scope.reshape(classes.values, lists), 1, count);
-  return {lower::take_along(scope, boxes, best.indices, 1), best.values,
-          lower::take_along(scope, scope.reshape(classes.indices, lists), best.indices, 1)};
+/// The table of `ir::SelectBoxes`, with one list for each image.
+ValueId select(const Scope& scope, const Candidates& all, const nn::SuppressionOptions& options) {
+  const Dim images = scope.shape(all.boxes)[0], count = scope.shape(all.boxes)[1];
+  ir::SelectBoxes op;
+  op.room = {min(count, std::min(options.candidates, options.limit))};
+  op.threshold = options.iou_threshold;
+  op.candidates = options.candidates;
+  op.has_least = op.has_labels = true;
+  const Tensor least(DType::f32, {});
+  *least.data<float>() = static_cast<float>(options.score_threshold);
+  return scope.add(
+      op, {all.boxes, scope.reshape(all.scores, {images, 1, count}), integer(scope, options.limit),
+           integer(scope, count), scope.graph.add_constant(least), scope.reshape(all.classes, {images, count})});
 }
 
-/// Booleans [N, K].
-ValueId survivors(const Scope& scope, const Candidates& best, int64_t classes, const nn::SuppressionOptions& options) {
-  const Dim images = scope.shape(best.scores)[0], count = scope.shape(best.scores)[1];
-  const Tensor ids(DType::i64, {classes, 1});
-  std::iota(ids.data<int64_t>(), ids.data<int64_t>() + classes, 0);
-  const Expr passes =
-      Expr::call(Fn::less, {Expr::real(options.score_threshold, DType::f32), Expr::input(0, DType::f32)});
-  const Expr belongs = Expr::call(Fn::equal, {Expr::input(1, DType::i64), Expr::input(2, DType::i64)});
-  const ValueId eligible = scope.add(ir::Elementwise(Expr::call(Fn::logical_and, {passes, belongs})),
-                                     {scope.reshape(best.scores, {images, 1, count}),
-                                      scope.reshape(best.classes, {images, 1, count}), scope.graph.add_constant(ids)});
-  const ValueId boxes = scope.expand(scope.reshape(best.boxes, {images, 1, count, 4}), {images, classes, count, 4});
-  const ValueId by_class =
-      cast(scope, scope.add(ir::NonMaxSuppression(options.iou_threshold), {boxes, eligible}), DType::i32);
-  const ValueId kept = scope.reshape(scope.add(ir::Reduce(ir::ReduceKind::max, {1}), {by_class}), {images, count});
-  const ValueId places = cast(scope, scope.add(ir::CumSum(1), {kept}), DType::i64);
-  return call(
-      scope, Fn::logical_and,
-      {cast(scope, kept, DType::boolean), call(scope, Fn::less_equal, {places, integer(scope, options.limit)})});
-}
-
-/// How many of a vector of `flags` are set, as a size.
-Dim count_true(const Scope& scope, ValueId flags, const Dim& bound) {
+Dim read_count(const Scope& scope, ValueId count, const Dim& bound) {
   const size_t earlier = ir::data_sizes(scope.graph).size();
   ir::ReadSize read;
   read.defines = {Dim::symbol(earlier == 0 ? "detection_count" : fmt::format("detection_count_{}", earlier))};
   read.bound = {bound};
-  scope.add(read,
-            {scope.reshape(scope.add(ir::Reduce(ir::ReduceKind::sum, {0}), {cast(scope, flags, DType::i64)}), {})});
+  scope.add(read, {scope.reshape(count, {})});
   return read.defines[0];
 }
 
-ValueId list_detections(const Scope& scope, const Candidates& best, ValueId kept, int64_t limit) {
-  const Dim images = scope.shape(kept)[0], count = scope.shape(kept)[1], all = images * count;
-  const Dim bound = images * min(count, limit);
-  const ValueId flags = scope.reshape(kept, {all});
-  const ValueId positions = scope.crop(scope.add(ir::FindTrue(), {flags}), {0}, {bound});
-  const auto columns = [&](ValueId x, int64_t width) {
-    return scope.add(ir::Gather(0), {scope.reshape(x, {all, width}), positions});
+ValueId list_detections(const Scope& scope, const Candidates& all, ValueId table) {
+  const Dim images = scope.shape(all.boxes)[0], count = scope.shape(all.boxes)[1], bound = scope.shape(table)[0] - 1;
+  const auto column = [&](int64_t which, const Dim& rows) { return scope.crop(table, {0, which}, {rows, 1}); };
+  const ValueId image = column(ir::SelectBoxes::kImage, bound), box = column(ir::SelectBoxes::kBox, bound);
+  const ValueId positions = scope.reshape(
+      images == 1 ? box : call(scope, Fn::add, {call(scope, Fn::mul, {image, integer(scope, count)}), box}), {bound});
+  const auto picked = [&](ValueId x) {
+    return scope.add(ir::Gather(0), {scope.reshape(x, {images * count, scope.shape(x)[2]}), positions});
   };
-  const ValueId image = scope.reshape(call(scope, Fn::div, {positions, integer(scope, count)}), {bound, 1});
-  const ValueId rows =
-      scope.add(ir::Concat(1), {cast(scope, image, DType::f32), columns(best.boxes, 4), columns(best.scores, 1),
-                                cast(scope, columns(best.classes, 1), DType::f32)});
-  return scope.crop(rows, {0, 0}, {count_true(scope, flags, bound), 7});
+  const ValueId rows = scope.add(ir::Concat(1), {cast(scope, image, DType::f32), picked(all.boxes), picked(all.scores),
+                                                 cast(scope, picked(all.classes), DType::f32)});
+  return scope.crop(rows, {0, 0}, {read_count(scope, column(ir::SelectBoxes::kCount, 1), bound), 7});
 }
 
 }  // namespace
@@ -105,10 +85,10 @@ nn::Value Network::non_max_suppression(const Value& boxes, const Value& scores, 
            ir::shape_text(given));
     if (options.candidates < 1 || options.limit < 1 || !(options.iou_threshold >= 0 && options.iou_threshold <= 1))
       fail("its candidates and limit must be positive, and its iou_threshold from 0 to 1");
-    const int64_t classes = scope.fixed_size(2);
-    const Candidates best = choose(scope, burnish::cast(scope, scope.inputs[1], DType::f32),
-                                   burnish::cast(scope, scope.x(), DType::f32), options.candidates);
-    return list_detections(scope, best, survivors(scope, best, classes, options), options.limit);
+    if (scope.fixed_size(2) == 0) fail("its scores have no classes");
+    const lower::Ranked best = lower::top_k(scope, burnish::cast(scope, scope.x(), DType::f32), 2, 1);
+    const Candidates all{burnish::cast(scope, scope.inputs[1], DType::f32), best.values, best.indices};
+    return list_detections(scope, all, select(scope, all, options));
   });
 }
 

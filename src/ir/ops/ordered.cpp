@@ -17,19 +17,12 @@ namespace {
 template <class T>
 void rank_line(const T* line, int64_t size, int64_t stride, bool largest, std::vector<std::pair<T, int64_t>>& entries,
                int64_t count, int64_t* positions) {
-  // Elements that were masked out rank last and in their order, so they need no sorting. There may be very many.
-  const auto is_masked = [&](int64_t i) { return largest && static_cast<double>(line[i * stride]) == -HUGE_VAL; };
-  entries.clear();
-  for (int64_t i = 0; i < size; ++i)
-    if (!is_masked(i)) entries.emplace_back(line[i * stride], i);
-  for (int64_t i = 0, place = std::ssize(entries); place < count; ++i)
-    if (is_masked(i)) positions[place++ * stride] = i;
-  count = std::min(count, std::ssize(entries));
+  for (int64_t i = 0; i < size; ++i) entries[i] = {line[i * stride], i};
   const auto before = [largest](const auto& a, const auto& b) {
     return scalar::ranks_before(a.first, a.second, b.first, b.second, largest);
   };
   // A heap of the best so far turns most elements away with one comparison, but is slow once it is large.
-  if (count * 64 <= std::ssize(entries)) {
+  if (count * 64 <= size) {
     std::partial_sort(entries.begin(), entries.begin() + count, entries.end(), before);
   } else {
     std::nth_element(entries.begin(), entries.begin() + count, entries.end(), before);
@@ -71,19 +64,12 @@ void TopK::evaluate(std::span<const Tensor> inputs, std::span<const Tensor> outp
 std::vector<Attribute> NonMaxSuppression::attributes() { return {{"threshold", &threshold}, {"offset", &offset}}; }
 
 std::vector<TensorType> NonMaxSuppression::infer(std::span<const TensorType> inputs) const {
-  const bool shares_boxes = inputs.size() > 2;
-  require_input_count(inputs, shares_boxes ? 4 : 2);
+  require_input_count(inputs, 2);
   require_float(inputs[0]);
   if (inputs[1].dtype != DType::boolean) fail("eligibility must be bool, but is {}", to_string(inputs[1].dtype));
   if (!std::isfinite(threshold) || !std::isfinite(offset))
     fail("the threshold and offset must be finite, but are {} and {}", threshold, offset);
   Shape boxes = inputs[1].shape;
-  if (shares_boxes) {
-    if (boxes.size() != 3 || inputs[2].dtype != DType::i64 || inputs[3] != TensorType{DType::i64, {}} ||
-        !std::ranges::equal(boxes, inputs[2].shape, std::not_fn(known_different)))
-      fail("shared boxes need eligibility and an int64 order, both [B, C, N], and an int64 limit");
-    boxes.erase(boxes.begin() + 1);
-  }
   boxes.emplace_back(4);
   if (boxes.size() < 2 || !std::ranges::equal(boxes, inputs[0].shape, std::not_fn(known_different)))
     fail("expected boxes [..., N, 4] and their eligibility [..., N], but got {} and {}", shape_text(inputs[0].shape),
@@ -94,21 +80,16 @@ std::vector<TensorType> NonMaxSuppression::infer(std::span<const TensorType> inp
 void NonMaxSuppression::evaluate(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const {
   if (outputs[0].count() == 0) return;
   const Tensor boxes = inputs[0].to(DType::f64);
-  const bool shares_boxes = inputs.size() > 2;
-  const int64_t size = outputs[0].shape().back(), sharers = shares_boxes ? outputs[0].shape()[1] : 1;
-  const int64_t most = shares_boxes ? *inputs[3].data<int64_t>() : size;
+  const int64_t size = outputs[0].shape().back();
   const auto* eligible = inputs[1].data<const uint8_t>();
-  const auto* order = shares_boxes ? inputs[2].data<const int64_t>() : nullptr;
   auto* is_kept = outputs[0].data<uint8_t>();
   parallel_ranges(outputs[0].count() / size, size * size, [&](int64_t begin, int64_t end) {
     std::fill(is_kept + begin * size, is_kept + end * size, 0);
     for (int64_t list = begin; list < end; ++list) {
       std::vector<const double*> kept;
-      for (int64_t i = list * size; i < (list + 1) * size && std::ssize(kept) < most; ++i) {
+      for (int64_t i = list * size; i < (list + 1) * size; ++i) {
         if (!eligible[i]) continue;
-        const int64_t place = order ? order[i] : i % size;
-        if (place < 0 || place >= size) continue;
-        const double* box = boxes.data<double>() + 4 * (list / sharers * size + place);
+        const double* box = boxes.data<double>() + 4 * i;
         const auto hides = [&](const double* better) { return scalar::box_overlap(better, box, offset) > threshold; };
         if (std::ranges::any_of(kept, hides)) continue;
         kept.push_back(box);

@@ -23,10 +23,6 @@ struct TopK final : Op {
 ///
 /// A box is its low corner and then its high one. `offset` is added to the length of each side, and is 1 where
 /// coordinates name whole pixels. Boxes that are apart, or whose corners are the wrong way round, do not overlap.
-///
-/// With two more inputs, the lists share their boxes: boxes [B, N, 4] in any order, eligibility [B, C, N], which box is
-/// at each place as i64 [B, C, N], and the most to keep of a list as an i64 scalar. A place with no box is not
-/// eligible.
 struct NonMaxSuppression final : Op {
   double threshold, offset;
 

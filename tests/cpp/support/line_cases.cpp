@@ -2,6 +2,7 @@
 #include "import/lower/selection.h"
 #include "ir/ops/indexed.h"
 #include "ir/ops/ordered.h"
+#include "ir/ops/select_boxes.h"
 #include "support/case_shorthand.h"
 
 namespace burnish::testing::shorthand {
@@ -32,6 +33,37 @@ void add_indexed(Cases& cases) {
       [](B& b) { return b.add(ir::Scatter(0), {b.input({3, 2}), b.input({0, 2}, i64), b.input({0, 2})}); });
 }
 
+/// Few distinct values, so that ties cross every boundary between pieces, and each special one among them.
+Tensor tied_values(const Sizes& shape, DType dtype) {
+  const double specials[] = {kNaN, -kNaN, kInf, -kInf, 0.0, -0.0};
+  std::vector<double> values(element_count(shape));
+  for (size_t i = 0; i < values.size(); ++i) {
+    const size_t pick = i * 7919 % 1009;
+    values[i] = pick < std::size(specials) ? specials[pick] : static_cast<double>(pick % 301) / 4 - 30;
+  }
+  return tensor_of(shape, values, dtype);
+}
+
+/// Picking and sorting, with no merge, one, and two.
+void add_long_rankings(Cases& cases) {
+  struct Ranking {
+    std::string name;
+    Sizes shape;
+    int64_t count;
+    DType dtype;
+  };
+  const Ranking rankings[] = {{"best_class", {70, 80}, 1, f32},  {"strided_f16", {2, 21, 33}, 2, f16},
+                              {"logits", {2, 50257}, 5, f32},    {"few_f64", {2, 1539}, 16, f64},
+                              {"anchors", {2, 8400}, 300, f32},  {"whole", {1, 17409}, 17409, f32},
+                              {"most_f64", {2, 2050}, 1500, f64}};
+  for (bool largest = true; const Ranking& test : rankings) {
+    one(cases, "top_k_nonfinite_" + test.name,
+        [&](B& b) { return b.add(ir::TopK(1, test.count, largest), {b.input(tied_values(test.shape, test.dtype))}); });
+    largest = !largest;
+  }
+  one(cases, "top_k_long_i8", [](B& b) { return b.add(ir::TopK(0, 1100), {b.input({3000}, i8, 100)}); });
+}
+
 void add_ordered(Cases& cases) {
   for (const int size : {1, 45, 2500})
     one(cases, "find_true_" + std::to_string(size),
@@ -52,23 +84,51 @@ void add_ordered(Cases& cases) {
 }
 
 /// Whole coordinates keep every overlap well away from the threshold, or exactly on it.
-Tensor crowded_boxes(int count) {
+Tensor crowded_boxes(int count, int images = 1) {
   std::vector<double> corners;
-  for (int i = 0; i < count; ++i) {
+  for (int i = 0; i < images * count; ++i) {
     const double x = i * 37 % 41, y = i * 53 % 31;
     corners.insert(corners.end(), {x, y, x + i * 7 % 13 - 1, y + i * 11 % 9});
   }
-  return tensor_of({1, count, 4}, corners);
+  return tensor_of({images, count, 4}, corners);
+}
+
+void add_selection(Cases& cases) {
+  struct Selection {
+    std::string name;
+    int boxes, real, most;
+    ir::BoxForm form;
+    std::optional<double> least;
+    bool has_labels = false;
+    int64_t candidates = INT64_MAX;
+  };
+  using enum ir::BoxForm;
+  // The longest is sorted outside shared memory, and keeps more than a block has threads.
+  const Selection selections[] = {{"no_room", 5, 5, 0, corners, 0},
+                                  {"none_pass", 45, 45, 9, corners, kInf},
+                                  {"limited", 700, 700, 9, centred, 10},
+                                  {"padded", 700, 333, 700, corners, {}},
+                                  {"candidates", 700, 700, 300, ordered, -20, true, 100},
+                                  {"long", 4500, 4500, 4500, ordered, -kInf, true}};
+  for (const Selection& test : selections)
+    one(cases, "select_boxes_nonfinite_" + test.name, [&](B& b) {
+      ir::SelectBoxes op;
+      op.room = {test.most};
+      op.threshold = 0.25;
+      op.form = test.form;
+      op.candidates = test.candidates;
+      op.has_least = test.least.has_value();
+      op.has_labels = test.has_labels;
+      const auto number = [&](double value, DType dtype) { return b.input(tensor_of({}, {value}, dtype)); };
+      Values inputs{b.input(crowded_boxes(test.boxes, 2)), b.input(tied_values({2, 3, test.boxes}, f32)),
+                    number(test.most, i64), number(test.real, i64)};
+      if (test.least) inputs.push_back(number(*test.least, f32));
+      if (test.has_labels) inputs.push_back(b.input({2, test.boxes}, i64, 2));
+      return b.add(op, inputs);
+    });
 }
 
 void add_suppression(Cases& cases) {
-  for (const int most : {0, 9, 700})
-    one(cases, "suppress_shared_" + std::to_string(most), [&](B& b) {
-      const ir::ValueId order = b.add(ir::TopK(2, 700), {b.input({1, 3, 700}, i32, 100)});
-      const ir::ValueId limit = b.input(tensor_of({}, {static_cast<double>(most)}).to(i64));
-      return b.add(ir::NonMaxSuppression(0.25),
-                   {b.input(crowded_boxes(700)), b.input({1, 3, 700}, boolean), order, limit});
-    });
   for (const int offset : {0, 1})
     many(cases, "suppress_offset_" + std::to_string(offset), [&](B& b) {
       const lower::Suppression rule{offset ? 600 : 45, -0.5, 0.25, static_cast<double>(offset)};
@@ -82,7 +142,9 @@ void add_suppression(Cases& cases) {
 void add_line_cases(Cases& cases) {
   add_indexed(cases);
   add_ordered(cases);
+  add_long_rankings(cases);
   add_suppression(cases);
+  add_selection(cases);
 }
 
 }  // namespace burnish::testing::shorthand

@@ -9,6 +9,7 @@
 #include "import/onnx/registry.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/ordered.h"
+#include "ir/ops/select_boxes.h"
 
 namespace burnish::onnx {
 namespace {
@@ -84,13 +85,6 @@ Value unique(NodeContext& node) {
   return take(x, axis, first);
 }
 
-/// Boxes [B, N, 4] as their low and high corners.
-Value corners(Value boxes, bool are_centred) {
-  const Value a = narrow(boxes, 2, 0, 2), b = narrow(boxes, 2, 2, 2);
-  if (are_centred) return add_node(ir::Concat(2), {emit(a - b * 0.5), emit(a + b * 0.5)});
-  return add_node(ir::Concat(2), {emit(call(Fn::min, {a, b})), emit(call(Fn::max, {a, b}))});
-}
-
 Value suppress_boxes(NodeContext& node) {
   Builder& builder = node.builder();
   const Value boxes = node.input(0), scores = node.input(1);
@@ -100,24 +94,19 @@ Value suppress_boxes(NodeContext& node) {
   const double threshold = node.optional_input(3) ? node.number(3) : 0;
   if (!(threshold >= 0 && threshold <= 1)) fail("its iou_threshold is {}, but must be from 0 to 1", threshold);
 
-  // With all that are too low made equal and last, sorting has less to do.
-  const std::optional<Value> least = node.optional_input(4);
-  const Value ranking = least ? emit(select(less(scalar(*least), scores), scores, -HUGE_VAL)) : scores;
-  const Value order = add_node(ir::TopK(2, count), {ranking});
-  const Value passing = least ? reduce(ir::ReduceKind::sum, cast(less(scalar(*least), scores), DType::i32), {2})
-                              : emit(cast(builder.sizes({count}, {}), DType::i32));
-  const Value eligible = expand(emit(less(cast(lower::positions(scores, 2), DType::i32), passing)), scores.shape());
   const Value most = node.optional_input(2) ? scalar(node.input(2)) : builder.sizes({0}, {});
-  const Value kept = add_node(ir::NonMaxSuppression(threshold),
-                              {corners(boxes, node.flag("center_point_box")), eligible, order, most});
-
   const std::optional<ir::Shape> known = builder.dims(most);
-  const Dim each = known && !known_at_most(INT32_MAX, known->front()) ? min(max(known->front(), 0), count) : count;
-  const Value positions = true_positions(kept, images * scores.dim(1) * each);
-  std::vector<Value> columns = coordinates(positions, scores.shape());
-  columns[2] = take(flattened(order), 0, positions);
-  for (Value& column : columns) column = reshape(column, {positions.dim(0), 1});
-  return add_node(ir::Concat(1), columns);
+  ir::SelectBoxes op;
+  op.room = {known && !known_at_most(INT32_MAX, known->front()) ? min(max(known->front(), 0), count) : count};
+  op.threshold = threshold;
+  op.form = node.flag("center_point_box") ? ir::BoxForm::centred : ir::BoxForm::corners;
+  op.has_least = node.optional_input(4).has_value();
+  std::vector<Value> inputs{boxes, scores, most, builder.sizes({count}, {})};
+  if (op.has_least) inputs.push_back(scalar(node.input(4)));
+  const Value table = add_node(op, inputs);
+  const Dim kept =
+      builder.read_size(scalar(narrow(narrow(table, 0, 0, 1), 1, int64_t{op.kCount}, 1)), table.dim(0) - 1);
+  return narrow(narrow(table, 1, 0, int64_t{op.kCount}), 0, 0, kept);
 }
 
 }  // namespace
