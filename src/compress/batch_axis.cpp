@@ -5,6 +5,7 @@
 
 #include "ir/ops/attention.h"
 #include "ir/ops/elementwise.h"
+#include "ir/ops/indexed.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/normalize.h"
 #include "ir/ops/ordered.h"
@@ -12,6 +13,7 @@
 #include "ir/ops/product.h"
 #include "ir/ops/reduce.h"
 #include "ir/ops/resize.h"
+#include "ir/ops/sample.h"
 #include "ir/ops/view.h"
 
 namespace burnish::compress {
@@ -56,10 +58,11 @@ int follow(const Graph& graph, const Node& node, size_t index, int axis) {
     return static_cast<int>(std::ranges::find(transpose->order, axis) - transpose->order.begin());
   if (const auto* slice = node.op->as<Slice>())
     return from[axis] == to[axis] && slice->steps[axis] == 1 ? axis : kMixed;
-  if (const auto* gather = node.op->as<Gather>()) {
-    if (index == 1) return static_cast<int>(gather->axis) + axis;
-    return axis < gather->axis ? axis : kMixed;
-  }
+  if (const auto* gather = node.op->as<Gather>(); gather && (index == 1 || axis < gather->axis))
+    return index == 1 ? static_cast<int>(gather->axis) + axis : axis;
+  // Positions may come from any row. Where there is a result for each, as in a transformer's mask, they are its own.
+  if (node.op->as<Gather>() || node.op->as<GatherElements>() || node.op->as<Scatter>() || node.op->as<GridSample>())
+    return rank > 0 && to[0] == graph.type(graph.inputs[0].value).shape[0] ? 0 : kMixed;
   return added >= 0 && keeps_apart(*node.op, index, axis + added, rank) ? axis + added : kMixed;
 }
 

@@ -5,6 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from onnx import TensorProto, helper
 from precision_support import build, convnet, dtypes, error, images, layers, model_of, node
 
 import burnish
@@ -236,3 +237,26 @@ def test_compare_names_the_first_layer_that_overflows():
     comparison = burnish.compare(model, engine, UNSEEN)
     assert not comparison.passed
     assert comparison.first_fault.layers[0] == "a" and "overflows is 'a'" in str(comparison)
+
+
+def test_layers_in_a_branch_stay_wider():
+    def branch(name):
+        result = helper.make_tensor_value_info(name, TensorProto.FLOAT, None)
+        return helper.make_graph([node("MatMul", ["first", f"{name}.w"], name)], name, [], [result])
+
+    rng = np.random.default_rng(0)
+    weights = {f"{name}.w": rng.standard_normal((32, 32), np.float32) for name in ("first", "left", "right")}
+    nodes = [
+        node("MatMul", ["x", "first.w"], "first"),
+        node("ReduceSum", ["x"], "total", keepdims=0),
+        node("Greater", ["total", "zero"], "positive"),
+        node("If", ["positive"], "y", then_branch=branch("left"), else_branch=branch("right")),
+    ]
+    model = model_of(nodes, weights | {"zero": np.float32(0)}, [8, 32])
+    x = list(rng.standard_normal((30, 8, 32), np.float32))
+
+    engine = build(model, "int8", calibration=x[:20])
+
+    first, *others = engine.precision_report.layers
+    assert first.dtype == "int8" and others and all("in a branch" in layer.reason for layer in others)
+    assert burnish.compare(model, engine, x[20:]).passed

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+import transformers
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -56,3 +57,19 @@ def test_torch2trt_calibrates_on_its_dataset_or_its_inputs(module):
 def test_taco_calibrates_on_its_test_data(module, tmp_path):
     summary = optimize_cpu(module, tmp_path, images(10), OptimizeConfig(precision="int8", tolerance=0.05))["summary"]
     assert 1e-4 < float(summary["max error"]) <= 0.05
+
+
+@pytest.mark.slow
+def test_bert_of_a_fixed_batch_is_calibrated_on_smaller_ones():
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 64, "intermediate_size": 128, "num_attention_heads": 2, "vocab_size": 100}
+    model = transformers.BertModel(transformers.BertConfig(num_hidden_layers=1, **sizes)).eval()
+
+    def batch(rows):
+        return {"input_ids": torch.randint(100, (rows, 16)), "attention_mask": torch.ones(rows, 16, dtype=torch.long)}
+
+    x, samples = batch(4), [batch(3) for _ in range(4)]
+    fast = convert(model, x, precision="fp8", calibration=samples, shapes=dict.fromkeys(x, (4, 16)), progress=False)
+
+    assert [layer.dtype for layer in fast.engine.precision_report.layers].count("float8_e4m3fn") == 4
+    assert 1e-4 < relative_error(fast(**x).last_hidden_state, model(**x).last_hidden_state.detach()) < 0.03
