@@ -1,5 +1,6 @@
 #include "cuda/expr_source.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "base/dtype.h"
@@ -77,10 +78,14 @@ std::string expr_source(const ir::Expr& expr, const std::vector<std::string>& in
                         DType stored) {
   std::span<const ir::Term> terms = expr.terms();
   if (store_quantizes(expr, stored)) terms = terms.first(terms.size() - 1);  // its argument is the term before it
+  // Only a product's epilogue is short of time. Other kernels wait for memory.
+  const bool is_rounded_soon =
+      size_of(stored) < 4 &&
+      std::ranges::any_of(terms, [](const ir::Term& term) { return term.fn == ir::Fn::input && term.integer == 0; });
   std::string source;
   for (size_t i = 0; i < terms.size(); ++i)
     source += fmt::format("      const {} t{} = {};\n", wide_source(terms[i].dtype), i,
-                          term_source(terms[i], inputs, size_of(stored) < 4));
+                          term_source(terms[i], inputs, is_rounded_soon));
   return source + fmt::format("      {} = t{};\n", result, terms.size() - 1);
 }
 

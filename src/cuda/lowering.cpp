@@ -17,6 +17,17 @@ bool is_channels_last(const Operand& operand) {
   return operand.rank() > 2 && !operand.is_unit(1) && operand.strides[1] == 1;
 }
 
+/// Whether a convolution or a pool reads the value, within that many steps that keep a layout.
+bool leads_to_windows(const ir::Graph& graph, const ir::Uses& uses, ir::ValueId id, int steps = 2) {
+  return std::ranges::any_of(uses.consumers[id], [&](int reader) {
+    const ir::Node& node = graph.nodes[reader];
+    const ir::Op& op = *node.op;
+    if (op.as<ir::Conv>() || op.as<ir::Pool>()) return node.inputs[0] == id;
+    const bool keeps_layout = op.as<ir::Slice>() || op.as<ir::Elementwise>() || op.as<ir::Concat>() || op.as<ir::Pad>();
+    return steps > 0 && keeps_layout && leads_to_windows(graph, uses, node.outputs[0], steps - 1);
+  });
+}
+
 }  // namespace
 
 Step make_step(std::string_view what, const std::vector<Operand>& inputs, const Operand& y,
@@ -163,11 +174,11 @@ Route Lowering::lower_view(const ir::Node& node, const ir::ViewOp& op) {
     flattened.emplace(node.outputs[0], x.shape);
     return {};
   }
-  // Only a reshape gets here, and its result is its input made contiguous.
+  // Only a reshape gets here, and its input is copied to where the result lies.
   const ir::ValueId result = node.outputs[0];
   const ir::Reshape back(ir::to_shape(x.shape));
-  std::optional<ir::Strided> layout = back.view(place(result, false));
-  if (!layout) {  // its home has gaps in the wrong places
+  std::optional<ir::Strided> layout = back.view(place(result, leads_to_windows(graph, uses, result)));
+  if (!layout) {  // that has gaps in the wrong places
     homes_.erase(result);
     layout = back.view(place(result, false));
   }
@@ -212,7 +223,14 @@ Route Lowering::lower_node(const ir::Node& node) {
     const Sizes shape = graph.sizes(result);
     const bool channels_last =
         std::ranges::any_of(inputs, [&](const Operand& x) { return x.shape == shape && is_channels_last(x); });
-    return {elementwise_step(target, map->expr, inputs, place(result, channels_last), node.layers)};
+    // Only a reduction is as content with any other order of axes as this step is.
+    const auto like = std::ranges::find_if(
+        inputs, [&](const Operand& x) { return x.shape == shape && x.distinct_bytes() == x.bytes(); });
+    const int reader = uses.sole_consumer(result);
+    const bool follows =
+        like != inputs.end() && !shape.empty() && reader >= 0 && graph.nodes[reader].op->as<ir::Reduce>();
+    const Operand& y = follows ? place_in_order(result, memory_order(like->strides)) : place(result, channels_last);
+    return {elementwise_step(target, map->expr, inputs, y, node.layers)};
   }
   if (op.as<ir::Pool>() || op.as<ir::AdaptivePool>())
     return {pool_step(target, pool_problem(op, inputs[0], place(result, true)), node.layers)};
@@ -226,12 +244,19 @@ Route Lowering::lower_node(const ir::Node& node) {
     const Operand& y = place(result, false);
     return route(y, make_tactic("gather", gather, target, *take, inputs, y));
   }
+  if (const auto* soft = op.as<ir::Softmax>()) {
+    const Operand& y = place_in_order(result, memory_order(inputs[0].strides));
+    return route(y, make_tactic("softmax", softmax, target, *soft, inputs[0], y, false));
+  }
   // A frame's three colours would each be padded to a whole vector.
   const bool from_frame = op.as<ir::Resize>() && op.as<ir::Resize>()->widens_bytes;
   const Operand& y = place(result, !inputs.empty() && is_channels_last(inputs[0]) && !from_frame);
-  if (const auto* sum = op.as<ir::Reduce>()) return route(y, make_tactic("reduce", reduce, target, *sum, inputs[0], y));
-  if (const auto* soft = op.as<ir::Softmax>())
-    return route(y, make_tactic("softmax", softmax, target, *soft, inputs[0], y, false));
+  if (const auto* sum = op.as<ir::Reduce>()) {
+    Route steps = route(y, make_tactic("reduce", reduce, target, *sum, inputs[0], y));
+    steps[0].tactics.push_back(make_tactic("runs", reduce_runs, target, *sum, inputs[0], y));
+    return steps;
+  }
+
   if (const auto* best = op.as<ir::TopK>()) return route(y, make_tactic("top_k", top_k, target, *best, inputs[0], y));
   if (op.as<ir::FindTrue>()) return route(y, make_tactic("find_true", find_true, target, inputs[0], y));
   if (const auto* sum = op.as<ir::CumSum>())

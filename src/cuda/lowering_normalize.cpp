@@ -8,7 +8,7 @@
 namespace burnish::cuda {
 namespace {
 
-/// The axes of x as [kept..., normalised..., columns...]. The columns are its innermost axis in memory, and for a group
+/// The axes of x as [kept..., normalised..., columns...]. The columns are its innermost axes in memory, and for a group
 /// norm the groups too.
 struct Arrangement {
   Sizes order;
@@ -24,9 +24,14 @@ std::optional<Arrangement> arrange(const Operand& x, int64_t first_normalised) {
   const int64_t inner = order.back();
   if (x.rank() < 2 || x.strides[inner] != 1 || x.varies(inner)) return std::nullopt;
   if (!is_kept(inner)) {
-    const int64_t next = order[order.size() - 2];
     result.group = x.shape[inner];
-    result.column_axes += is_kept(next) && !x.varies(next) && x.strides[next] == result.group;
+    for (auto next = order.rbegin() + 1; next != order.rend() && !x.varies(*next) && x.strides[*next] == result.group;
+         ++next) {
+      if (!is_kept(*next) && result.group * x.shape[*next] > 64) break;
+      ++result.column_axes;
+      if (is_kept(*next)) break;
+      result.group *= x.shape[*next];
+    }
   }
   std::stable_partition(order.begin(), order.end() - result.column_axes, is_kept);
   return result;

@@ -47,12 +47,12 @@ struct Smallest {
 };
 
 /// Combines the values of the threads that have the same `threadIdx.x % Apart`, and gives each of them the result.
-/// Both counts are powers of two. The whole block calls it.
+/// Both counts are powers of two. The whole block calls it. Fewer than 32 `Threads` are teams within each warp.
 template <class Reducer, int Threads, int Apart, int V>
 INLINE void combine_threads(typename Reducer::Type (&values)[V]) {
   using T = typename Reducer::Type;
   using Shuffled = If<(sizeof(T) < 4), int, T>;
-  UNROLL for (int distance = Apart; distance < 32; distance *= 2) {
+  UNROLL for (int distance = Apart; distance < least(Threads, 32); distance *= 2) {
     UNROLL for (T& value : values) value = Reducer::combine(value, T(__shfl_xor_sync(~0u, Shuffled(value), distance)));
   }
   constexpr int kStep = most(Apart, 32);

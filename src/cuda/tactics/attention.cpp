@@ -86,7 +86,10 @@ struct Config {
 }  // namespace
 
 bool fits_one_kernel(const Target& target, const AttentionProblem& problem) {
-  return !problem.q.varies(-1) && !problem.v.varies(-1) && Config{1, 1, 16, false}.derive(target.gpu, problem);
+  // Less than one multiplication's worth gains nothing from tensor cores, and would lose digits to them.
+  const bool is_tiny = problem.q.shape.back() < 16 && rows_of(problem.k) < 16 && !problem.k.varies(-2);
+  return !is_tiny && !problem.q.varies(-1) && !problem.v.varies(-1) &&
+         Config{1, 1, 16, false}.derive(target.gpu, problem);
 }
 
 Candidates attention(const Target& target, const AttentionProblem& problem) {

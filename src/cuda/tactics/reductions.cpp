@@ -1,4 +1,4 @@
-// Pools, reductions, softmax and normalisation.
+// Pools and reductions.
 #include <fmt/core.h>
 
 #include <bit>
@@ -15,11 +15,6 @@ DType accumulator(ir::ReduceKind kind, DType dtype) {
   if (is_float(dtype)) return dtype == DType::f64 ? dtype : DType::f32;
   const bool grows = kind != ir::ReduceKind::max && kind != ir::ReduceKind::min;
   return grows && dtype != DType::u64 ? DType::i64 : dtype;
-}
-
-std::string reducer_source(ir::ReduceKind kind, DType dtype) {
-  constexpr std::string_view kNames[] = {"Add", "Add", "Largest", "Smallest", "Multiply"};
-  return fmt::format("{}<{}>", kNames[static_cast<int>(kind)], type_source(accumulator(kind, dtype)));
 }
 
 /// x is [kept..., reduced..., columns], and y has the same axes.
@@ -101,6 +96,11 @@ Reduction arrange(const ir::Reduce& op, const Operand& x, const Operand& y) {
 
 }  // namespace
 
+std::string reducer_source(ir::ReduceKind kind, DType dtype) {
+  constexpr std::string_view kNames[] = {"Add", "Add", "Largest", "Smallest", "Multiply"};
+  return fmt::format("{}<{}>", kNames[static_cast<int>(kind)], type_source(accumulator(kind, dtype)));
+}
+
 Candidates reduce(const Target& target, const ir::Reduce& op, const Operand& x, const Operand& y) {
   const Reduction reduction = arrange(op, x, y);
   const int64_t columns = reduction.y.shape.back();
@@ -119,59 +119,6 @@ Candidates reduce(const Target& target, const ir::Reduce& op, const Operand& x, 
           configs.back().predict(target.gpu, reduction);
         }
   return shortlist(target, reduction, std::move(configs), 6, 4);
-}
-
-Candidates softmax(const Target& target, const ir::Softmax& op, const Operand& x, const Operand& y,
-                   bool zeros_empty_rows) {
-  const int64_t columns = x.shape[op.axis], rows = x.count() / columns;
-  const int usual = x.varies(op.axis) ? 512 : std::clamp<int>(std::bit_ceil<uint64_t>(columns) / 4, 32, 512);
-  Candidates candidates;
-  for (const int team : std::set{1, 32, usual}) {
-    candidates.push_back(streaming_candidate(target, fmt::format("t{}", team), 0, [=] {
-      KernelBuilder kernel(target, "softmax");
-      kernel.flag("kLog", op.log).flag("kZerosEmptyRows", zeros_empty_rows).constant("kTeam", team).size("rows", rows);
-      kernel.input("x", x.moved_last(op.axis)).output("y", y.moved_last(op.axis));
-      return kernel.finish_flat(rows * team, team > 32 ? team : 128);
-    }));
-    // A warp's loads touch few sectors only if its threads lie along memory.
-    const double each = ceil_div(columns, team), warps = ceil_div(rows * team, 32 * target.gpu.sm_count);
-    const bool is_along_memory = (x.strides[op.axis] == 1) == (team > 1);
-    const double work = each * (is_along_memory ? 12 : 3.0 * std::min<int64_t>(32, columns)) + (team > 1 ? 30 : 5);
-    candidates.back().estimate = overlapped_time(target.gpu, std::max(each * 150, warps * work), x.bytes() + y.bytes());
-  }
-  return candidates;
-}
-
-Candidates normalize(const Target& target, const ir::Normalize& op, const std::vector<Operand>& inputs,
-                     const Operand& y) {
-  const Operand& x = inputs[0];
-  Epilogue epilogue{op.epilogue.empty() ? ir::Expr::input(0, x.dtype) : op.epilogue, {}, y};
-  for (const Operand& operand : std::span(inputs).subspan(1)) epilogue.operands.push_back(operand.broadcast_like(y));
-  const int64_t length = element_count(std::span(x.shape).last(op.axes)), columns = x.shape.back(),
-                runs = x.count() / length;
-  const int vector =
-      std::min<int64_t>(kVectorBytes / size_of(x.dtype), std::bit_floor<uint64_t>(x.varies(-1) ? 8 : columns));
-  const bool length_varies = x.varies_from(x.rank() - op.axes);
-  // Across memory, each element costs a whole sector, in each pass.
-  const int64_t bytes = x.strides.back() > 1 ? 4 * 32 * x.count() : x.bytes() + y.bytes();
-  const int64_t items = length / columns * ceil_div(columns, vector);
-  Candidates candidates;
-  for (int team = 32; team <= 1024 && (team == 32 || team < 2 * items || length_varies); team *= 2) {
-    const int64_t each = ceil_div(items, team);
-    if (each > 8 && team < 1024 && !length_varies) continue;
-    const int threads = team == 32 && (runs > 4 * target.gpu.sm_count || x.varying != 0) ? 128 : team;
-    candidates.push_back(streaming_candidate(target, fmt::format("t{}", team), bytes, [=] {
-      KernelBuilder kernel(target, "normalize");
-      kernel.constant("kVector", vector)
-          .constant("kTeam", team)
-          .size("kRun", length / columns, length_varies && op.axes > 1)
-          .size("runs", runs);
-      kernel.flag("kCentred", op.centred).declare(fmt::format("static constexpr double kEpsilon = {:a};", op.epsilon));
-      return kernel.input("x", x).may_overwrite(x, y).epilogue(epilogue).finish_flat(runs * team, threads);
-    }));
-    candidates.back().estimate += 0.1 * each + 1e-6 * runs * team;
-  }
-  return candidates;
 }
 
 Candidates pool(const Target& target, const PoolProblem& problem) {

@@ -58,6 +58,10 @@ Candidates grid_sample(const Target& target, const ir::GridSample& op, const std
 Candidates roi_align(const Target& target, const ir::RoiAlign& op, const std::vector<Operand>& inputs,
                      const Operand& y);
 Candidates reduce(const Target& target, const ir::Reduce& op, const Operand& x, const Operand& y);
+/// For floats, where the innermost axis is among those reduced.
+Candidates reduce_runs(const Target& target, const ir::Reduce& op, const Operand& x, const Operand& y);
+/// The type in kernels/reducers.cuh for that reduction of `dtype`.
+std::string reducer_source(ir::ReduceKind kind, DType dtype);
 /// `zeros_empty_rows` is as for attention.
 Candidates softmax(const Target& target, const ir::Softmax& op, const Operand& x, const Operand& y,
                    bool zeros_empty_rows);

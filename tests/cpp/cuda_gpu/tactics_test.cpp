@@ -153,8 +153,8 @@ std::vector<Variant> variants() {
     for (const char* tactic : tactics) all.emplace_back(variant).tactic = tactic;
   };
   for (const bool varies : {false, true})
-    add({"resident", "wgmma", "split", "patches", "chain", "expanded", "attention", "normalize", "softmax", "tiled",
-         "stem", "depthwise", "simt", "reduce"},
+    add({"resident", "wgmma", "split", "patches", "chain", "expanded", "attention", "normalize", "softmax", "runs",
+         "tiled", "stem", "depthwise", "simt", "reduce"},
         {.varies = varies});
   add({"resident", "expanded", "attention", "tiled", "stem"}, {.features = 75});
   add({"resident", "wgmma", "split", "patches", "chain", "expanded", "attention", "tiled", "stem"},

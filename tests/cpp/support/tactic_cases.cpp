@@ -54,6 +54,13 @@ void add_convolutions(Cases& cases, const std::string& prefix) {
       const ValueId x = b.reshape(features(b, {3, 36, 37, 29}), {3, groups, 36 / groups, 37, 29});
       return hidden(b, b.add(op, {x, b.constant(by_channel), b.constant(by_channel)}));
     });
+  for (const int64_t columns : {5, 96})
+    one(cases, prefix + "short_rows_" + std::to_string(columns), [&](B& b) {
+      ir::Normalize op;
+      op.epsilon = 1e-5;
+      const ValueId soft = b.add(ir::Softmax(2), {b.add(op, {hidden(b, b.input({7, 37, columns}))})});
+      return b.add(ir::Reduce(ir::ReduceKind::mean, {2}), {b.graph.call(Fn::mul, {soft, soft})});
+    });
   one(cases, prefix + "global_mean", [](B& b) {
     return b.add(ir::Reduce(ir::ReduceKind::mean, {2, 3}), {b.graph.call(Fn::abs, {features(b, {2, 20, 61, 67})})});
   });
