@@ -124,6 +124,7 @@ Numbers gains_of(const Graph& graph, const Uses& uses, const Node& product) {
 /// By group and channel.
 std::vector<Numbers> importances(const Graph& graph, const Channels& channels, const Spreads& spreads) {
   std::vector<Numbers> result;
+  result.reserve(channels.groups.size());
   for (const Channels::Group& group : channels.groups) result.emplace_back(group.width);
   const Numbers parts = parts_of_outputs(graph, spreads);
   const Uses uses(graph);

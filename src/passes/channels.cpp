@@ -92,7 +92,7 @@ class Follower {
     const Layout& input = layout(node.inputs[0]);
     if (filtering == Filtering::other || (filtering == Filtering::depthwise && input.axis != axis)) return {};
     if (input.axis != axis) fix(input);
-    const Layout sums = filtering == Filtering::dense ? new_group(axis, graph_.sizes(node.inputs[1])[0]) : input;
+    Layout sums = filtering == Filtering::dense ? new_group(axis, graph_.sizes(node.inputs[1])[0]) : input;
     Layout result = coupled(sums, std::span(node.inputs).subspan(2), node.outputs[0]);
     if (!result.positions.empty() || filtering == Filtering::depthwise) return result;
     // Its own channels have to stay, but not those that it reads.

@@ -169,7 +169,8 @@ class Shrinker {
     shape[0] = shape[1] = 1;
     const Tensor ones(DType::f64, is_constant(shape) ? to_sizes(shape) : Sizes(shape.size(), 1));
     std::fill_n(ones.data<double>(), ones.count(), 1);
-    const Names layers{(node.layers.empty() ? "" : node.layers.front()) + " (border)"};
+    // With the layer's own names too, so that a glob which keeps it in FP32 keeps this.
+    const Names layers = joined({(node.layers.empty() ? "" : node.layers.front()) + " (border)"}, node.layers);
     ValueId image = graph_.add_constant(ones.to(dtype));
     if (!is_constant(shape)) image = graph_.add(Expand(shape), {image}, layers);
     Conv conv(node.op->as<Conv>()->sliding);

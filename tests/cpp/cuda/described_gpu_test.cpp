@@ -14,6 +14,7 @@
 #include "support/networks.h"
 #include "support/random_graphs.h"
 #include "support/tactic_cases.h"
+#include "support/zeroed.h"
 
 namespace burnish::testing {
 namespace {
@@ -113,6 +114,22 @@ TEST(Lowering, OffersShortcutsAndTheStemsPoolFused) {
   const std::vector<Stage> stages = lower(resnet50(1, true), {kGpus[2]});
   EXPECT_EQ(std::ranges::count_if(stages, [](const Stage& stage) { return stage.size() == 2 && stage[0].size() == 1; }),
             5);
+}
+
+TEST(Lowering, BordersOfZeroFiltersAddNoStepAndKeepTensorCores) {
+  const GpuSpec& h100 = kGpus[2];
+  ir::Graph graph = with_zero_filters(network("resnet50", {128, 3, 224, 224}), 2);
+  passes::optimize(graph);
+  passes::lower_precision(graph, DType::f16);
+  const Schedule schedule = plan_by_estimate(graph, {h100});
+  EXPECT_LE(schedule.size(), 57);
+  std::map<std::string, std::string> samples;
+  for (const Launch* launch : launches_of(schedule)) {
+    EXPECT_NE(launch->entry, "product_simt");
+    if (launch->source.find("e1.load") != std::string::npos) samples.try_emplace(launch->entry, launch->source);
+  }
+  ASSERT_TRUE(samples.contains("conv_wgmma"));
+  for (const auto& [entry, source] : samples) EXPECT_EQ(compile(source, h100.arch).substr(1, 3), "ELF");
 }
 
 TEST(Lowering, ConcatenatesWithoutCopying) {

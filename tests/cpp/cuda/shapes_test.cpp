@@ -15,6 +15,7 @@
 #include "support/networks.h"
 #include "support/op_cases.h"
 #include "support/varying.h"
+#include "support/zeroed.h"
 
 namespace burnish::testing {
 namespace {
@@ -70,6 +71,10 @@ void expect_covered(const ir::Graph& general, const std::map<std::string, Bounds
 TEST(Ranges, CoverResNetAtAnyBatchAndImageSize) {
   expect_covered(lowered(network("resnet18", {kAnyBatch, 3, kAnySize, kAnySize})),
                  {{"batch", {1, 24}}, {"size2", {32, 300}}, {"size3", {100, 300}}});
+}
+
+TEST(Ranges, CoverTheBordersOfZeroFilters) {
+  expect_covered(lowered(with_zero_filters(network("resnet18", {2, 3, kAnySize, 64}), 2)), {{"size2", {32, 100}}});
 }
 
 TEST(Ranges, CoverEfficientNetAtAnyBatch) {
