@@ -92,4 +92,12 @@ PRACTICE = {
     "distilbert": _text("DistilBERT", "distilbert", "masked_tokens"),
 }
 
-MODELS = TABLE | OUTSIDE | PRACTICE
+PRUNED = {
+    "resnet50_zeroed": Model("ResNet-50, half of its inner filters zero", _make("zeroed_resnet50")),
+    **{
+        f"resnet50_pruned{percent}": Model(f"ResNet-50 pruned by {percent}%", _make("pruned_resnet50", percent))
+        for percent in ("10", "30", "50")
+    },
+}
+
+MODELS = TABLE | OUTSIDE | PRACTICE | PRUNED

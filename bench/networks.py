@@ -1,9 +1,16 @@
 """Makes the networks that take more than a name from a library, and the inputs. Each gives only tensors."""
 
+import json
+from pathlib import Path
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from .measure import Inputs
+
+#: By layer and percentage, the filters that pruning leaves a trained ResNet-50. `bench.pruning` writes it.
+PRUNED_WIDTHS = Path(__file__).with_name("pruned_widths.json")
 
 
 def images(*shape: int) -> Inputs:
@@ -34,6 +41,41 @@ def from_timm(name: str) -> nn.Module:
     import timm
 
     return timm.create_model(name)
+
+
+def zeroed_resnet50() -> nn.Module:
+    """Half of the filters inside each block are zero. Their batch norms shift them, as trained ones do."""
+    from torch.nn.utils import prune
+
+    network = from_torchvision("resnet50")
+    for name, module in network.named_modules():
+        if name.endswith((".conv1", ".conv2")):
+            prune.remove(prune.ln_structured(module, "weight", 0.5, n=2, dim=0), "weight")
+        elif name.endswith((".bn1", ".bn2")):
+            nn.init.normal_(module.get_parameter("bias"), std=0.2)
+    return network
+
+
+def pruned_resnet50(percent: str) -> nn.Module:
+    """Has the widths that `burnish prune` gives the trained network."""
+    network = from_torchvision("resnet50")
+    widths = json.loads(PRUNED_WIDTHS.read_text())
+
+    def narrow(name: str, norm: str, inputs: int) -> int:
+        old: Any = network.get_submodule(name)
+        width: int = widths[name][percent]
+        network.set_submodule(name, nn.Conv2d(inputs, width, old.kernel_size, old.stride, old.padding, bias=False))
+        network.set_submodule(norm, nn.BatchNorm2d(width))
+        return width
+
+    width = narrow("conv1", "bn1", 3)
+    for block in [name.removesuffix(".conv3") for name, _ in network.named_modules() if name.endswith(".conv3")]:
+        if block.endswith(".0"):
+            narrow(f"{block}.downsample.0", f"{block}.downsample.1", width)
+        for index in "123":
+            width = narrow(f"{block}.conv{index}", f"{block}.bn{index}", width)
+    network.fc = nn.Linear(width, 1000)
+    return network
 
 
 def lenet5() -> nn.Module:
