@@ -137,31 +137,19 @@ class Search {
     }
 
     rank(layers);
-    // A layer may fail only on samples that the ranking did not see. Those behind it then get another chance.
-    constexpr int kChances = 3;
-    constexpr double kNearAim = 0.8;
-    size_t kept = 0;
-    for (int chance = 0; chance < kChances && kept < layers.size() && (chance == 0 || reached < kNearAim * aim);
-         ++chance) {
-      // The first `kept` layers are known to be within the aim, and the first `high` not.
-      for (size_t high = layers.size() + (chance > 0); high - kept > 1;) {
-        const size_t middle = (kept + high) / 2;
-        const double error = error_of(without(std::span(layers).subspan(middle)));
-        (error <= aim ? kept : high) = middle;
-        if (error <= aim) reached = error;
-        report("Choosing layers", layers.size() - (high - kept - 1), layers.size());
-      }
-      if (kept == layers.size()) break;
-      widen(layers[kept]);
-      layers.erase(layers.begin() + static_cast<ptrdiff_t>(kept));
+    // The first `low` layers are known to be within the aim, and the first `high` not.
+    size_t low = 0, high = layers.size();
+    while (high - low > 1) {
+      const size_t middle = (low + high) / 2;
+      const double error = error_of(without(std::span(layers).subspan(middle)));
+      (error <= aim ? low : high) = middle;
+      if (error <= aim) reached = error;
+      report("Choosing layers", layers.size() - (high - low - 1), layers.size());
     }
-    for (const Layer* layer : std::span(layers).subspan(kept)) widen(layer);
+    for (const Layer* layer : std::span(layers).subspan(low))
+      found_.wider[layer->result()] =
+          fmt::format("it is sensitive: in 8 bits it alone gives an error of {:.2g}", sensitivities_.at(layer));
     return reached;
-  }
-
-  void widen(const Layer* layer) {
-    found_.wider[layer->result()] =
-        fmt::format("it is sensitive: in 8 bits it alone gives an error of {:.2g}", sensitivities_.at(layer));
   }
 
   /// By the squared error that each adds for the arithmetic that it makes quicker.
