@@ -66,28 +66,90 @@ int follow(const Graph& graph, const Node& node, size_t index, int axis) {
   return added >= 0 && keeps_apart(*node.op, index, axis + added, rank) ? axis + added : kMixed;
 }
 
+/// Where the node's outputs have the batch, given where each earlier value has it.
+int follow(const Graph& graph, const Node& node, const std::vector<int>& axes) {
+  int result = kNone;
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    if (axes[node.inputs[i]] == kNone) continue;
+    const int axis = follow(graph, node, i, axes[node.inputs[i]]);
+    if (axis == kMixed || (result != kNone && axis != result)) return kMixed;
+    result = axis;
+  }
+  return result;
+}
+
+bool inputs_share_first_axis(const Graph& graph) {
+  return std::ranges::all_of(graph.inputs, [&](const Port& port) {
+    const Shape& shape = graph.type(port.value).shape;
+    return !shape.empty() && shape[0] == graph.type(graph.inputs[0].value).shape[0];
+  });
+}
+
+std::vector<int> axes_of_inputs(const Graph& graph) {
+  std::vector<int> axes(graph.values.size(), kNone);
+  for (const Port& port : graph.inputs) axes[port.value] = 0;
+  return axes;
+}
+
+/// Whether `shape` is a multiple of the batch along `axis`, and otherwise does not depend on it.
+bool has_batch_only_at(const Shape& shape, int axis, const std::string& batch) {
+  for (int i = 0; i < shape.size(); ++i) {
+    const Dim for_one = shape[i].bind({{batch, 1}});
+    if (shape[i] != (i == axis ? for_one * Dim::symbol(batch) : for_one)) return false;
+  }
+  return true;
+}
+
+/// Whether an attribute uses the batch's size for anything but the output's shape, as `x / x.shape[0]` does.
+bool reads_batch_size(const Op& op, const std::string& batch) {
+  const auto copy = op.clone();
+  return std::ranges::any_of(copy->attributes(), [&](const Attribute& attribute) {
+    const auto* sizes = std::get_if<Shape*>(&attribute.field);
+    const bool is_output_shape = attribute.name == "shape" || attribute.name == "sizes" || attribute.name == "output";
+    return sizes && !is_output_shape && !has_batch_only_at(**sizes, kNone, batch);
+  });
+}
+
 }  // namespace
 
 bool has_batch_axis(const Graph& graph) {
-  std::vector<int> axes(graph.values.size(), kNone);
-  for (const Port& port : graph.inputs) {
-    const Shape& shape = graph.type(port.value).shape;
-    if (shape.empty() || shape[0] != graph.type(graph.inputs[0].value).shape[0]) return false;
-    axes[port.value] = 0;
-  }
+  if (!inputs_share_first_axis(graph)) return false;
   if (std::ranges::all_of(graph.inputs, [&](const Port& port) { return graph.type(port.value).shape[0] == 1; }))
     return !graph.inputs.empty();
+  std::vector<int> axes = axes_of_inputs(graph);
   for (const Node& node : graph.nodes) {
-    int result = kNone;
-    for (size_t i = 0; i < node.inputs.size(); ++i) {
-      if (axes[node.inputs[i]] == kNone) continue;
-      const int axis = follow(graph, node, i, axes[node.inputs[i]]);
-      if (axis == kMixed || (result != kNone && axis != result)) return false;
-      result = axis;
-    }
-    for (const ValueId output : node.outputs) axes[output] = result;
+    const int axis = follow(graph, node, axes);
+    if (axis == kMixed) return false;
+    for (const ValueId output : node.outputs) axes[output] = axis;
   }
   return true;
+}
+
+bool can_join_calls(const Graph& graph) {
+  if (graph.inputs.empty() || !inputs_share_first_axis(graph)) return false;
+  const Dim rows = graph.type(graph.inputs[0].value).shape[0];
+  const auto batch = rows.as_symbol();
+  if (!batch) return false;
+
+  std::vector<int> axes = axes_of_inputs(graph);
+  for (const Node& node : graph.nodes) {
+    int axis = follow(graph, node, axes);
+    if (axis == kMixed || reads_batch_size(*node.op, *batch)) return false;
+    // A constant that is repeated for each row, such as a class token, joins the batch.
+    if (const auto* expand = node.op->as<Expand>(); expand && axis == kNone) {
+      const auto found = std::ranges::find(expand->shape, rows);
+      if (found != expand->shape.end()) axis = static_cast<int>(found - expand->shape.begin());
+    }
+    for (const ValueId output : node.outputs) {
+      if (!has_batch_only_at(graph.type(output).shape, axis, *batch)) return false;
+      axes[output] = axis;
+    }
+  }
+  const auto has_rows = [&](const Port& port) {
+    const Shape& shape = graph.type(port.value).shape;
+    return axes[port.value] == 0 && shape[0] == rows && has_batch_only_at(shape, 0, *batch);
+  };
+  return std::ranges::all_of(graph.inputs, has_rows) && std::ranges::all_of(graph.outputs, has_rows);
 }
 
 }  // namespace burnish::compress

@@ -8,4 +8,9 @@ namespace burnish::compress {
 /// is false where that cannot be shown.
 bool has_batch_axis(const ir::Graph& graph);
 
+/// Whether calls may be joined along the first axis and their outputs cut apart again: that axis is one symbol in every
+/// input and output, no node mixes its rows, and no row depends on how many there are. False where that cannot be
+/// shown.
+bool can_join_calls(const ir::Graph& graph);
+
 }  // namespace burnish::compress
