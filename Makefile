@@ -2,7 +2,7 @@
 
 BUILD_PACKAGES = ca-certificates ccache cmake g++ ninja-build protobuf-compiler python3-dev python3-venv \
   libcli11-dev libdlpack-dev libdnnl-dev libfmt-dev libjpeg-dev libpng-dev libprotobuf-dev libxxhash-dev \
-  libeigen3-dev nlohmann-json3-dev zlib1g-dev libgmock-dev libgtest-dev librapidcheck-dev
+  libeigen3-dev nlohmann-json3-dev zlib1g-dev libgmock-dev libgtest-dev librapidcheck-dev iproute2
 LINT_PACKAGES = clang-format-19 clang-tidy-19 libomp-19-dev
 
 VENV = .venv/.installed

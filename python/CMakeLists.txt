@@ -5,7 +5,7 @@ find_package(nanobind CONFIG REQUIRED HINTS ${nanobind_folder}/cmake)
 # The call path is timed in nanoseconds, so it is not built for size.
 nanobind_add_module(burnish_python NOMINSIZE NB_SUPPRESS_WARNINGS
                     src/arrays.cpp src/module.cpp src/network.cpp src/operators.cpp src/profile.cpp src/runner.cpp
-                    src/frames.cpp src/precision.cpp src/prune.cpp src/torch.cpp)
+                    src/frames.cpp src/precision.cpp src/prune.cpp src/serving.cpp src/torch.cpp)
 target_link_libraries(burnish_python PRIVATE burnish)
 target_compile_definitions(burnish_python PRIVATE BURNISH_VERSION="${PROJECT_VERSION}")
 

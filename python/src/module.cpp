@@ -18,6 +18,7 @@
 #include "progress.h"
 #include "prune.h"
 #include "runner.h"
+#include "serving.h"
 
 namespace burnish::python {
 namespace {
@@ -161,6 +162,7 @@ NB_MODULE(_core, module) {
   bind_prune(module);
   bind_operators(module);
   bind_frames(module);
+  bind_serving(module);
   module.def("build", build_engine, "network"_a, "device"_a, "precision"_a.none(), "shapes"_a, "bounds"_a, "outputs"_a,
              "keep_fp32"_a, "workspace"_a.none(), "progress"_a.none(), "frames"_a.none() = nb::none(),
              "calibration"_a.none() = nb::none(), "time_budget"_a.none() = nb::none(), WithoutGil());

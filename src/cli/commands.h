@@ -118,5 +118,7 @@ struct PruneCommand {
 void list_devices();
 /// It has trtexec's grammar, so it takes the words as they were typed.
 void trtexec(const std::vector<std::string>& words);
+/// Becomes the Python package's program for the commands that run on Ray. `words` starts with the command's name.
+[[noreturn]] void hand_over_to_python(const std::vector<std::string>& words);
 
 }  // namespace burnish::cli

@@ -14,6 +14,12 @@ namespace {
 
 enum ExitCode { kDone = 0, kFailed = 1, kWrongUsage = 2 };
 
+/// The Python package has their grammar.
+constexpr std::pair<const char*, const char*> kRayCommands[] = {
+    {"serve", "Serve engines over HTTP, with the Open Inference Protocol"},
+    {"batch", "Run an engine on every file in a folder, over many GPUs or machines"},
+    {"node", "Make this machine a node of a cluster, for serve and batch"}};
+
 CLI::Validator at_least_one() { return CLI::Range(1, 1'000'000'000).description(""); }
 CLI::Validator seconds() { return CLI::Range(0.0, 86'400.0).description(""); }
 
@@ -213,6 +219,9 @@ void add_prune(CLI::App& parent, PruneCommand& command) {
 
 void parse_and_execute(int argc, char** argv) {
   if (argc > 1 && std::string_view(argv[1]) == "trtexec") return trtexec({argv + 2, argv + argc});
+  for (const auto& [name, help] : kRayCommands) {
+    if (argc > 1 && std::string_view(argv[1]) == name) hand_over_to_python({argv + 1, argv + argc});
+  }
 
   CLI::App app("Burnish turns a trained network into a tuned engine, and runs it.", "burnish");
   app.set_version_flag("--version", fmt::format("burnish {}", version()));
@@ -237,6 +246,7 @@ void parse_and_execute(int argc, char** argv) {
   add_prune(app, prune);
   app.add_subcommand("devices", "List this machine's devices and their precisions")->callback(list_devices);
   app.add_subcommand("trtexec", "Build and time an engine, with trtexec's flags");
+  for (const auto& [name, help] : kRayCommands) app.add_subcommand(name, help);
 
   // An empty word usually comes from an unset variable, and CLI11 would take it for an option that was left out.
   for (int i = 1; i < argc; ++i) {
