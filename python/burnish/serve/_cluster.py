@@ -54,6 +54,9 @@ def connect(placement: Placement) -> Iterator[Replicas]:
             raise Error(f"the cluster at {placement.address} refuses this token; use the one its head has") from error
         except ConnectionError as error:
             raise Error(f"{error}; this machine must be one of its nodes, as 'burnish node' makes it") from error
+        except Exception as error:
+            # Ray raises the bare base class when its processes are slow to start.
+            raise Error(f"Ray did not start: {error}") from error
         yield plan_replicas(placement, [node["Resources"] for node in ray.nodes() if node["Alive"]])
     finally:
         ray.shutdown()
