@@ -94,6 +94,8 @@ def isolated(test):
         with tempfile.TemporaryDirectory(dir="/tmp") as home:
             environment = {key: value for key, value in os.environ.items() if not key.startswith(("RAY_", "PYTEST_"))}
             environment |= {"BURNISH_TEST_IS_ISOLATED": "1", "HOME": home, "RAY_TMPDIR": home}
+            # Each of Ray's processes would compile it from source, and its agents have only 15 s to start.
+            environment.pop("PYTHONDONTWRITEBYTECODE", None)
             options = ["-q", "-rP", "--tb=short", "-m", "", "-p", "no:cacheprovider", f"--basetemp={home}/pytest"]
             command = [ISOLATED, "timeout", "-s", "KILL", "900", sys.executable, "-m", "pytest", *options, name]
             result = subprocess.run(command, capture_output=True, text=True, check=False, env=environment)

@@ -97,9 +97,6 @@ def two_nodes(*options):
     """A head here, and a node in namespaces of its own, joined by a veth pair. Gives a process of that node."""
     os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
     node = ["burnish", "node", "--num-cpus=1", "--object-store-memory=200000000", *options]
-    # Ray gives its agents only 15 s to pick ports of their own, which a busy machine overruns.
-    agents = ("dashboard-agent-grpc", "dashboard-agent-listen", "metrics-export", "runtime-env-agent")
-    node += [f"--{name}-port={7000 + i}" for i, name in enumerate(agents)]
     with background(["unshare", "--net", "sh", "-c", "echo apart; exec sleep 900"], "apart") as (holder, _):
         there = ["nsenter", f"--net=/proc/{holder.pid}/ns/net"]
         shell("ip", "link", "add", "name", "head", "type", "veth", "peer", "name", "worker", "netns", holder.pid)
