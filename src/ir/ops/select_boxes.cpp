@@ -61,7 +61,8 @@ class KeptBoxes {
 
   bool hides(const std::array<T, 4>& box, int32_t label, T threshold) const {
     for (const Group& group : groups_) {
-      const auto& [left, top, right, bottom] = group.corners;
+      const auto &left = group.corners[0], &top = group.corners[1], &right = group.corners[2],
+                 &bottom = group.corners[3];
       // Only boxes that touch can overlap by more than a threshold, which is not negative.
       std::array<int32_t, kGroup> touches;
       int32_t any = 0;
