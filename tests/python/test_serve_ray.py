@@ -165,7 +165,10 @@ def test_two_nodes_survive_killed_replicas_under_load(tmp_path, lookup):
 
             os.kill(replicas[network_of(worker)], signal.SIGKILL)
             wait_until(lambda: metric(address, "burnish_replicas") == 1)
+            before = outcomes["200"]
             wait_until(lambda: metric(address, "burnish_replicas") == 2)
+            print("answered by the one replica that was left:", outcomes["200"] - before)
+            assert outcomes["200"] > before
             wait_for_answers(outcomes)
 
             for replica in processes(REPLICA):

@@ -80,7 +80,9 @@ def _deploy(
         Replica,
         num_replicas=replicas.number,
         ray_actor_options=replicas.options,
-        max_ongoing_requests=BATCHES_PER_REPLICA * len(files),
+        # The batchers bound the calls, so this is out of reach even for a last replica. Serve's router polls and
+        # sleeps when it finds replicas full, which would leave them idle.
+        max_ongoing_requests=4 * BATCHES_PER_REPLICA * len(files) * replicas.number,
         max_constructor_retry_count=1,
         health_check_period_s=1,
         graceful_shutdown_wait_loop_s=0.1,
