@@ -64,7 +64,7 @@ class Lowering {
 
 template <class T>
 const T& unshared(const T& value) {
-  return value;
+  return value;  // NOLINT(bugprone-return-const-ref-from-parameter): it is used within one expression
 }
 template <class T>
 const T& unshared(const std::shared_ptr<T>& value) {

@@ -66,6 +66,11 @@ double Stopwatch::time(std::span<const Launch* const> launches, int passes, int 
     return (is_weight ? memory_.get() + index / launches.size() * weight_bytes : arena_start - callers_bytes) +
            offsets.at(&memory);
   };
+  // Kernels trust the indices that Burnish itself worked out, so those cannot be noise.
+  for (const auto& [memory, offset] : offsets)
+    if (memory->kind == Memory::Kind::constant && memory->source.dtype() == DType::i32)
+      for (int pass = 0; pass < passes; ++pass)
+        enqueue_copy(memory_.get() + pass * weight_bytes + offset, memory->pack().data(), memory->bytes, stream_.get());
   Sequence sequence(gpu_, chain, resolve, chains_);
   sequence.record();
 

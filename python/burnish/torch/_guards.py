@@ -85,6 +85,7 @@ class RangeFinder:
                     f"shapes= lets {axis} vary, but the module ties it to {size}, by a layer of fixed size, "
                     "a branch on the size, or int() of it"
                 )
+        self._conditions = _conditions(environment, {symbol: symbol for symbol in self._groups}) if environment else []
         leaders = self._tie_twins()
         self._conditions = _conditions(environment, leaders) if environment else []
 
@@ -96,8 +97,11 @@ class RangeFinder:
             alike.setdefault((axes[0].index, axes[0].opt, self._limits(symbol)), []).append(symbol)
 
         def moves_alone(symbol: sympy.Symbol) -> bool:
-            size = self._traced[symbol]
-            return self._try(self._traced | {symbol: size - 1 if size > self._limits(symbol)[0] else size + 1})
+            # Small sizes tell as much as large ones, and the module may be slow at those.
+            small = {each: min(size, max(self._limits(each)[0], 3)) for each, size in self._traced.items()}
+            point = small if all(condition.holds(small) for condition in self._conditions) else self._traced
+            size = point[symbol]
+            return self._try(point | {symbol: size - 1 if size > self._limits(symbol)[0] else size + 1})
 
         leaders = {symbol: symbol for symbol in self._groups}
         for twins in [each for each in alike.values() if len(each) > 1 and not all(map(moves_alone, each))]:
