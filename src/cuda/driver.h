@@ -29,6 +29,7 @@ struct Driver {
   BURNISH_IMPORT(cuMemAlloc);
   BURNISH_IMPORT(cuMemFree);
   BURNISH_IMPORT(cuMemHostAlloc);
+  BURNISH_IMPORT(cuMemHostGetFlags);
   BURNISH_IMPORT(cuMemFreeHost);
   BURNISH_IMPORT(cuMemPoolCreate);
   BURNISH_IMPORT(cuMemPoolSetAttribute);

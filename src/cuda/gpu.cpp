@@ -122,14 +122,14 @@ DeviceMemory Gpu::allocate_on(CUstream stream, size_t bytes) const {
           }};
 }
 
-std::shared_ptr<int> Gpu::allocate_flag() const {
+std::shared_ptr<char> Gpu::allocate_pinned(size_t bytes) const {
   const RelaxedCapture relaxed;
   void* address = nullptr;
-  check(driver().cuMemHostAlloc(&address, sizeof(int), CU_MEMHOSTALLOC_DEVICEMAP), "allocate pinned memory");
-  return {new (address) int(0), [this](int* flag) {
+  check(driver().cuMemHostAlloc(&address, bytes, CU_MEMHOSTALLOC_DEVICEMAP), "allocate pinned memory");
+  return {static_cast<char*>(std::memset(address, 0, bytes)), [this](char* memory) {
             const Scope scope(*this);
             const RelaxedCapture relaxed;
-            driver().cuMemFreeHost(flag);
+            driver().cuMemFreeHost(memory);
           }};
 }
 

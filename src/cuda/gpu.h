@@ -44,8 +44,8 @@ class Gpu {
   DeviceMemory allocate(size_t bytes) const;
   /// Quick, and ordered on `stream` both now and when it is freed.
   DeviceMemory allocate_on(CUstream stream, size_t bytes) const;
-  /// A zero that both host and device can reach.
-  std::shared_ptr<int> allocate_flag() const;
+  /// Zeros that both host and device can reach.
+  std::shared_ptr<char> allocate_pinned(size_t bytes) const;
   Function load(const saved::Kernel& kernel) const;
   /// Writes the 128-byte descriptor.
   void encode(const TensorMap& map, void* address, char* descriptor) const;

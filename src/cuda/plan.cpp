@@ -12,6 +12,8 @@
 namespace burnish::cuda {
 namespace {
 
+bool is_on_gpu(const Tensor& tensor) { return tensor.device().is_cuda(); }
+
 /// What all calls share.
 struct Program {
   const Gpu& gpu;
@@ -123,7 +125,9 @@ class CudaPlan final : public plan::Plan {
 
   void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs, Stream handle) const override {
     const Gpu::Scope scope(program_->gpu);
-    auto* const stream = static_cast<CUstream>(handle);
+    // A thread's own stream keeps its order with the default one, but not with other threads'.
+    const bool is_on_host = std::ranges::none_of(inputs, is_on_gpu) && std::ranges::none_of(outputs, is_on_gpu);
+    auto* const stream = !handle && is_on_host ? CU_STREAM_PER_THREAD : static_cast<CUstream>(handle);
     CUstreamCaptureStatus status{};
     check(driver().cuStreamIsCapturing(stream, &status), "use the stream");
     if (status != CU_STREAM_CAPTURE_STATUS_NONE) return run_captured(inputs, outputs, stream);
@@ -206,8 +210,7 @@ class CudaPlan final : public plan::Plan {
 
   /// Under the caller's own capture, the kernels are launched directly, in an arena that the caller's graph owns.
   void run_captured(std::span<const Tensor> inputs, std::span<const Tensor> outputs, CUstream stream) const {
-    const auto is_on_host = [](const Tensor& tensor) { return !tensor.device().is_cuda(); };
-    if (std::ranges::any_of(inputs, is_on_host) || std::ranges::any_of(outputs, is_on_host))
+    if (!std::ranges::all_of(inputs, is_on_gpu) || !std::ranges::all_of(outputs, is_on_gpu))
       fail("a stream that is being captured needs every input and output on the GPU");
     auto owned = std::make_unique<Instance>(program_);
     CUstreamCaptureStatus status{};

@@ -5,7 +5,9 @@
 namespace burnish::cuda {
 
 Scratch::Scratch(const Gpu& gpu, size_t bytes, bool has_flag)
-    : bytes(bytes), memory(gpu.allocate(bytes)), fault(has_flag ? gpu.allocate_flag() : nullptr) {}
+    : bytes(bytes),
+      memory(gpu.allocate(bytes)),
+      fault(std::reinterpret_pointer_cast<int>(has_flag ? gpu.allocate_pinned(sizeof(int)) : nullptr)) {}
 
 // A stream's handle may stand for a different stream in each thread, so the wait is never skipped.
 ScratchTurn::ScratchTurn(Scratch& scratch, CUstream stream) : scratch_(scratch), stream_(stream) {

@@ -5,6 +5,7 @@
 
 #include "base/message.h"
 #include "cuda/kernel_builder.h"
+#include "cuda/relay.h"
 
 namespace burnish::cuda {
 namespace {
@@ -68,7 +69,7 @@ void Staging::copy_from_host(const Tensor& tensor, const Pieces& pieces, char* s
   const auto& axes = pieces.axes;
   if (!pieces.is_pitched() || axes.size() > 2 || axes[1].second < axes[0].first ||
       axes[1].second * pieces.bytes > INT32_MAX)
-    return enqueue_copy(staged, tensor.contiguous().data(), tensor.bytes(), stream_);
+    return upload(gpu_, staged, tensor.contiguous().data<char>(), tensor.bytes(), stream_);
   CUDA_MEMCPY2D copy{};
   copy.srcMemoryType = CU_MEMORYTYPE_HOST;
   copy.srcHost = tensor.data();
@@ -96,7 +97,12 @@ char* Staging::stage_output(const Tensor& tensor) {
 }
 
 bool Staging::finish() {
-  for (const auto& [tensor, staged] : outputs_) enqueue_copy(tensor->data(), staged, tensor->bytes(), stream_);
+  for (const auto& [tensor, staged] : outputs_) {
+    if (tensor->device().is_cuda())
+      enqueue_copy(tensor->data(), staged, tensor->bytes(), stream_);
+    else
+      download(gpu_, tensor->data<char>(), staged, tensor->bytes(), stream_);
+  }
   return uses_host_;
 }
 

@@ -106,15 +106,24 @@ TEST_F(GpuPlan, AnIndexOutOfRangeIsAnErrorThatThePlanSurvives) {
 }
 
 TEST_F(GpuPlan, BitsRepeatOverManyCallsOnAlternatingInputs) {
-  ir::Graph vit = transformer("vit_b16", 1, 2);
-  passes::lower_precision(vit, f16);
-  for (const ir::Graph& graph : {optimized("resnet50", {1, 3, 224, 224}, true), vit}) {
+  ir::Graph bert = transformer("bert_base", 1);
+  passes::lower_precision(bert, f16);
+  for (const ir::Graph& graph : {optimized("resnet50", {1, 3, 224, 224}, true), bert}) {
     const auto plan = cuda::make_backend(0)->plan(graph, {.tune = false});
     const std::vector<Tensor> inputs[] = {random_inputs(graph, 1), random_inputs(graph, 2)};
     const std::vector<Tensor> expected[] = {run_plan(*plan, graph, inputs[0]), run_plan(*plan, graph, inputs[1])};
+    ASSERT_FALSE(same_bits(expected[0], expected[1]));
     for (int call = 0; call < 10000; ++call)
       ASSERT_TRUE(same_bits(run_plan(*plan, graph, inputs[call % 2]), expected[call % 2])) << call;
   }
+}
+
+TEST_F(GpuPlan, LargeHostTensorsArriveWhole) {
+  const OpCase test = CaseBuilder::build(
+      "large", [](CaseBuilder& b) { return CaseBuilder::Values{b.graph.call(ir::Fn::neg, {b.input({3'500'001})})}; });
+  const auto plan = cuda::make_backend(0)->plan(test.graph, {.tune = false});
+  for (int call = 0; call < 2; ++call)
+    EXPECT_TRUE(matches(run_plan(*plan, test.graph, test.inputs), ir::interpret(test.graph, test.inputs), 0));
 }
 
 TEST_F(GpuPlan, ProfilesEveryStep) {
