@@ -10,6 +10,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -38,13 +39,15 @@ def serving(paths: Sequence[Path], device: str) -> Iterator[str]:
         try:
             for line in server.stderr or ():
                 if address := re.match(r"serving at http://(\S+),", line):
+                    # A full pipe would stop the server.
+                    threading.Thread(target=sys.stderr.writelines, args=[server.stderr], daemon=True).start()
                     yield address[1]
                     return
                 print(line, end="", file=sys.stderr)
             sys.exit("the server did not start")
         finally:
             server.terminate()
-            server.communicate()
+            server.wait()
 
 
 def milliseconds(call: Callable[[], object], seconds: float) -> np.ndarray:
