@@ -68,7 +68,7 @@ def test_serves_tritonclient_on_loopback_and_contacts_nothing(tmp_path, lookup):
     engine = burnish.build(save_classifier(tmp_path / "m.onnx"), device="cpu", progress=False)
     engine.save(tmp_path / "classifier.engine")
 
-    with serving(lookup, tmp_path / "classifier.engine", "--device", "cpu") as address:
+    with serving(lookup, tmp_path / "classifier.engine", "--device", "cpu", "--max-delay", 0.5) as address:
         client = triton.InferenceServerClient(address, concurrency=16)
         assert client.is_server_ready() and client.is_model_ready("classifier")
         x = random(2, 3, 8, 8)
