@@ -1,5 +1,7 @@
 #include "cuda/expr_source.h"
 
+#include <fmt/compile.h>
+
 #include <algorithm>
 #include <bit>
 
@@ -12,10 +14,10 @@ namespace {
 std::string wide_source(DType dtype) { return type_source(is_narrow_float(dtype) ? DType::f32 : dtype); }
 
 std::string literal_source(const ir::Term& term) {
-  if (!is_float(term.dtype)) return fmt::format("{}ull", static_cast<uint64_t>(term.integer));
+  if (!is_float(term.dtype)) return fmt::format(FMT_COMPILE("{}ull"), static_cast<uint64_t>(term.integer));
   if (term.dtype == DType::f64)
-    return fmt::format("__longlong_as_double({:#x}ull)", std::bit_cast<uint64_t>(term.real));
-  return fmt::format("__uint_as_float({:#x}u)", std::bit_cast<uint32_t>(static_cast<float>(term.real)));
+    return fmt::format(FMT_COMPILE("__longlong_as_double({:#x}ull)"), std::bit_cast<uint64_t>(term.real));
+  return fmt::format(FMT_COMPILE("__uint_as_float({:#x}u)"), std::bit_cast<uint32_t>(static_cast<float>(term.real)));
 }
 
 /// Storing quantizes by itself, several elements at a time. But the assembler of CUDA 13.0 would merge that with a
@@ -31,18 +33,18 @@ bool store_quantizes(const ir::Expr& expr, DType stored) {
 
 std::string term_source(const ir::Term& term, const std::vector<std::string>& inputs, bool is_rounded_soon) {
   if (term.fn == ir::Fn::gelu && is_rounded_soon && term.dtype != DType::f64)
-    return fmt::format("scalar::gelu_for_narrow(t{})", term.args[0]);
+    return fmt::format(FMT_COMPILE("scalar::gelu_for_narrow(t{})"), term.args[0]);
   if (term.fn == ir::Fn::input) return inputs.at(term.integer);
   if (term.fn == ir::Fn::literal) return literal_source(term);
   if (term.fn == ir::Fn::quantize && !is_float(term.dtype))
-    return fmt::format("scalar::quantize<{}>(t{})", type_source(term.dtype), term.args[0]);
-  if (term.fn == ir::Fn::cast && term.dtype == DType::f32) return fmt::format("as_float(t{})", term.args[0]);
+    return fmt::format(FMT_COMPILE("scalar::quantize<{}>(t{})"), type_source(term.dtype), term.args[0]);
+  if (term.fn == ir::Fn::cast && term.dtype == DType::f32) return fmt::format(FMT_COMPILE("as_float(t{})"), term.args[0]);
   if (term.fn == ir::Fn::cast || term.fn == ir::Fn::quantize) {
-    const std::string cast = fmt::format("scalar::cast<{}>(t{})", wide_source(term.dtype), term.args[0]);
-    return is_narrow_float(term.dtype) ? fmt::format("rounded<{}>({})", type_source(term.dtype), cast) : cast;
+    const std::string cast = fmt::format(FMT_COMPILE("scalar::cast<{}>(t{})"), wide_source(term.dtype), term.args[0]);
+    return is_narrow_float(term.dtype) ? fmt::format(FMT_COMPILE("rounded<{}>({})"), type_source(term.dtype), cast) : cast;
   }
-  const auto name = [](int index) { return fmt::format("t{}", index); };
-  return fmt::format("scalar::{}({})", to_string(term.fn),
+  const auto name = [](int index) { return fmt::format(FMT_COMPILE("t{}"), index); };
+  return fmt::format(FMT_COMPILE("scalar::{}({})"), to_string(term.fn),
                      join(std::span(term.args).first(arity(term.fn)), ", ", name));
 }
 
@@ -84,9 +86,9 @@ std::string expr_source(const ir::Expr& expr, const std::vector<std::string>& in
       std::ranges::any_of(terms, [](const ir::Term& term) { return term.fn == ir::Fn::input && term.integer == 0; });
   std::string source;
   for (size_t i = 0; i < terms.size(); ++i)
-    source += fmt::format("      const {} t{} = {};\n", wide_source(terms[i].dtype), i,
+    source += fmt::format(FMT_COMPILE("      const {} t{} = {};\n"), wide_source(terms[i].dtype), i,
                           term_source(terms[i], inputs, is_rounded_soon));
-  return source + fmt::format("      {} = t{};\n", result, terms.size() - 1);
+  return source + fmt::format(FMT_COMPILE("      {} = t{};\n"), result, terms.size() - 1);
 }
 
 }  // namespace burnish::cuda

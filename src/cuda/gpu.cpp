@@ -83,6 +83,7 @@ Gpu::Gpu(int index) : index_(index) {
   check(driver().cuDevicePrimaryCtxRetain(&context_, device), "open the GPU's context");
 
   const Scope scope(*this);
+  weights_stream_ = make_stream().release();
   CUmemPoolProps properties{};
   properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
   properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, device};
@@ -118,7 +119,8 @@ DeviceMemory Gpu::allocate_on(CUstream stream, size_t bytes) const {
   check_allocation(driver().cuMemAllocFromPoolAsync(&address, std::max<size_t>(bytes, 1), pool_, stream), bytes);
   return {reinterpret_cast<char*>(address), [this, address, stream](char*) {
             const Scope scope(*this);
-            driver().cuMemFreeAsync(address, stream);
+ const RelaxedCapture relaxed;
+ driver().cuMemFreeAsync(address, stream);
           }};
 }
 

@@ -44,6 +44,8 @@ class Gpu {
   DeviceMemory allocate(size_t bytes) const;
   /// Quick, and ordered on `stream` both now and when it is freed.
   DeviceMemory allocate_on(CUstream stream, size_t bytes) const;
+  /// One that is only for copying weights, and never waits for other work.
+  CUstream weights_stream() const { return weights_stream_; }
   /// Zeros that both host and device can reach.
   std::shared_ptr<char> allocate_pinned(size_t bytes) const;
   Function load(const saved::Kernel& kernel) const;
@@ -56,6 +58,7 @@ class Gpu {
   int index_, driver_version_ = 0;
   CUcontext context_ = nullptr;
   CUmemoryPool pool_ = nullptr;
+  CUstream weights_stream_ = nullptr;
   GpuSpec spec_;
 };
 

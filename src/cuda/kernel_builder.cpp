@@ -1,5 +1,7 @@
 #include "cuda/kernel_builder.h"
 
+#include <fmt/compile.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -10,6 +12,7 @@
 namespace burnish::cuda {
 KernelBuilder::KernelBuilder(const Target& target, std::string name) : target_(target) {
   launch_.entry = std::move(name);
+  members_.reserve(4096);
   reserve(sizeof(Errands), alignof(Errands));
 }
 
@@ -26,26 +29,26 @@ KernelBuilder& KernelBuilder::declare(std::string_view source) {
 
 KernelBuilder& KernelBuilder::constant(std::string_view name, int64_t value) {
   largest_index_ = std::max(largest_index_, value);
-  return declare(fmt::format("static constexpr auto {} = {};", name, value));
+  return declare(fmt::format(FMT_COMPILE("static constexpr auto {} = {};"), name, value));
 }
 
 KernelBuilder& KernelBuilder::flag(std::string_view name, bool value) {
-  return declare(fmt::format("static constexpr bool {} = {};", name, value));
+  return declare(fmt::format(FMT_COMPILE("static constexpr bool {} = {};"), name, value));
 }
 
 KernelBuilder& KernelBuilder::alias(std::string_view name, std::string_view type) {
-  return declare(fmt::format("using {} = {};", name, type));
+  return declare(fmt::format(FMT_COMPILE("using {} = {};"), name, type));
 }
 
 std::string KernelBuilder::size_source(int64_t value, bool varies) {
   largest_index_ = std::max(largest_index_, std::abs(value));
   if (!varies) return std::to_string(value);
   given_.push_back(value);  // little-endian, so it suits a narrower Index too
-  return fmt::format("kGiven + {}", sizeof(Errands) + (given_.size() - 1) * sizeof value);
+  return fmt::format(FMT_COMPILE("kGiven + {}"), sizeof(Errands) + (given_.size() - 1) * sizeof value);
 }
 
 KernelBuilder& KernelBuilder::size(std::string_view name, int64_t value, bool varies) {
-  return declare(fmt::format("static constexpr auto {} = size<{}>();", name, size_source(value, varies)));
+  return declare(fmt::format(FMT_COMPILE("static constexpr auto {} = size<{}>();"), name, size_source(value, varies)));
 }
 
 std::string KernelBuilder::window_source(const Window& window) {
@@ -64,7 +67,7 @@ std::string KernelBuilder::rows_source(const Operand& operand, const MatrixLayou
 
 void KernelBuilder::integers(std::string_view name, int count) {
   largest_index_ = INT64_MAX;
-  declare(fmt::format("long long {}[{}];", name, count));
+  declare(fmt::format(FMT_COMPILE("long long {}[{}];"), name, count));
   reserve(count * sizeof(int64_t), sizeof(int64_t));
 }
 
@@ -76,7 +79,7 @@ KernelBuilder& KernelBuilder::matrix(std::string_view name, const Operand& opera
   launch_.arguments.back().slot = reserve(sizeof(void*), sizeof(void*));
   const std::string columns = size_source(layout.columns, operand.varies(-1));
   const std::string stride = size_source(layout.column_stride, operand.stride_varies(layout.column_stride));
-  return declare(fmt::format("Matrix<{}, {}, {}, {}, {}> {};", type_source(operand.dtype), columns, stride,
+  return declare(fmt::format(FMT_COMPILE("Matrix<{}, {}, {}, {}, {}> {};"), type_source(operand.dtype), columns, stride,
                              layout.width, rows_source(operand, layout), name));
 }
 
@@ -91,7 +94,7 @@ KernelBuilder& KernelBuilder::tensor_map(std::string_view name, const Operand& o
   launch_.arguments.push_back(Argument::of(operand));
   launch_.arguments.back().slot = reserve(128, 64);
   launch_.arguments.back().map = std::move(map);
-  return declare(fmt::format("TensorMap {};", name));
+  return declare(fmt::format(FMT_COMPILE("TensorMap {};"), name));
 }
 
 KernelBuilder& KernelBuilder::epilogue(const Epilogue& epilogue, int staged) {
@@ -108,7 +111,7 @@ KernelBuilder& KernelBuilder::may_overwrite(const Operand& x, const Operand& y) 
 KernelBuilder& KernelBuilder::inner_epilogue(std::string_view name, const Epilogue& epilogue, int staged) {
   declare("struct alignas(8) Inner {");
   if (epilogue.operands.size() == (staged >= 0 ? 1 : 0)) reserve(8, 8);  // an empty struct takes room too
-  return computation(epilogue, staged).declare(fmt::format("}} {};", name));
+  return computation(epilogue, staged).declare(fmt::format(FMT_COMPILE("}} {};"), name));
 }
 
 KernelBuilder& KernelBuilder::computation(const Epilogue& epilogue, int staged) {
@@ -116,20 +119,20 @@ KernelBuilder& KernelBuilder::computation(const Epilogue& epilogue, int staged) 
   std::vector<std::string> inputs{"sums[i]"};
   for (int i = 0; i < epilogue.operands.size(); ++i) {
     const Operand& operand = epilogue.operands[i];
-    extras += fmt::format(" Vec<{}, V> e{};", type_source(operand.dtype), i);
-    inputs.push_back(fmt::format("e.e{}[i]", i));
+    extras += fmt::format(FMT_COMPILE(" Vec<{}, V> e{};"), type_source(operand.dtype), i);
+    inputs.push_back(fmt::format(FMT_COMPILE("e.e{}[i]"), i));
     if (i == staged) continue;
-    input(fmt::format("e{}", i), operand);
-    (operand.is_constant() ? constants : activations) += fmt::format(" e.e{0} = e{0}.load<V>(row, column);", i);
+    input(fmt::format(FMT_COMPILE("e{}"), i), operand);
+    (operand.is_constant() ? constants : activations) += fmt::format(FMT_COMPILE(" e.e{0} = e{0}.load<V>(row, column);"), i);
   }
   flag("kExtrasByFilter", epilogue.is_by_filter());
-  declare(fmt::format("template <int V> struct Extras {{{} }};", extras));
+  declare(fmt::format(FMT_COMPILE("template <int V> struct Extras {{{} }};"), extras));
   constexpr std::string_view kFetch =
       "template <int V> INLINE void fetch_{}(Extras<V>& e, Index row, Index column) const {{{} }}";
   declare(fmt::format(kFetch, "constants", constants));
   declare(fmt::format(kFetch, "activations", activations));
   if (staged >= 0)
-    declare(fmt::format("template <int V> static INLINE auto& staged(Extras<V>& e) {{ return e.e{}; }}", staged));
+    declare(fmt::format(FMT_COMPILE("template <int V> static INLINE auto& staged(Extras<V>& e) {{ return e.e{}; }}"), staged));
   return declare(
       fmt::format(R"(template <class Sum, int V> INLINE auto compute(const Sum (&sums)[V], const Extras<V>& e) const {{
     {2} results[V];
@@ -155,7 +158,7 @@ Launch KernelBuilder::finish(const Shape& shape) {
   const auto given = std::span(reinterpret_cast<const char*>(given_.data()), given_.size() * sizeof(int64_t));
   launch_.parameters.insert(launch_.parameters.begin() + sizeof(Errands), given.begin(), given.end());
   for (Argument& argument : launch_.arguments) argument.slot += given.size();
-  const std::string sizes = given.empty() ? "" : fmt::format("  long long given[{}];\n", given_.size());
+  const std::string sizes = given.empty() ? "" : fmt::format(FMT_COMPILE("  long long given[{}];\n"), given_.size());
   launch_.source = fmt::format(R"(#define BURNISH_FEATURES {0}
 #define BURNISH_PARAMETERS "{2}_param_0"
 using Index = {1};

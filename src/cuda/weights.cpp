@@ -27,15 +27,17 @@ WeightStore::Placement WeightStore::place(const Gpu& gpu, std::span<const Launch
   std::erase_if(entries_, [](const auto& entry) { return entry.second.memory.expired(); });
   if (missing.empty()) return placement;
 
-  const DeviceMemory block = gpu.allocate(bytes);
   const RelaxedCapture relaxed;
-  const OwnedStream stream = make_stream();
+  auto* const stream = gpu.weights_stream();
+  // A new shape may bring a few constants of its own, and should not wait for the driver to map memory.
+  constexpr size_t kSmallBytes = 64 << 10;
+  const DeviceMemory block = bytes <= kSmallBytes ? gpu.allocate_on(stream, bytes) : gpu.allocate(bytes);
   for (const auto& [key, item] : missing) {
     const auto& [memory, offset] = item;
     // A copy from ordinary host memory has read all of it by the time the call returns.
-    enqueue_copy(block.get() + offset, memory->pack().data(), memory->bytes, stream.get());
+    enqueue_copy(block.get() + offset, memory->pack().data(), memory->bytes, stream);
   }
-  synchronize(stream.get());
+  synchronize(stream);
   for (const auto& [key, item] : missing)
     entries_[key] = {item.first->source, DeviceMemory(block, block.get() + item.second)};
   for (auto& [memory, place] : placement)

@@ -35,6 +35,23 @@ bool is_identity(const Sweep& sweep, const Node& node) {
                              [&](ValueId input) { return broadcasts_to(sweep.type(input).shape, type.shape); });
 }
 
+/// What a selection gives if its condition is the same everywhere, as a guard against empty rows of a fixed mask is.
+Replacement settled_choice(const Sweep& sweep, const Node& node) {
+  const auto* elementwise = node.op->as<Elementwise>();
+  if (!elementwise || elementwise->expr.terms().back().fn != Fn::select) return std::nullopt;
+  const std::vector<Term>& terms = elementwise->expr.terms();
+  const auto input = [&](int argument) -> Replacement {
+    const Term& term = terms[terms.back().args[argument]];
+    return term.fn == Fn::input ? Replacement(node.inputs[term.integer]) : std::nullopt;
+  };
+  const Replacement condition = input(0);
+  if (!condition) return std::nullopt;
+  const std::optional<Tensor>& known = sweep.graph().values[*condition].constant;
+  if (!known || known->count() == 0 || !is_uniform(*known)) return std::nullopt;
+  const Replacement chosen = input(*known->data<bool>() ? 1 : 2);
+  return chosen && sweep.type(*chosen) == sweep.type(node.outputs[0]) ? chosen : std::nullopt;
+}
+
 /// One view that does the work of `node` and of the node before it.
 Replacement join_views(Sweep& sweep, const Node& node) {
   const Node* before = node.inputs.size() == 1 ? sweep.producer(node.inputs[0]) : nullptr;
@@ -53,6 +70,7 @@ Replacement join_views(Sweep& sweep, const Node& node) {
 void remove_identities(Graph& graph) {
   Sweep::run(graph, [](Sweep& sweep, const Node& node) -> Replacement {
     if (is_identity(sweep, node)) return node.inputs[0];
+    if (const Replacement chosen = settled_choice(sweep, node)) return chosen;
     const Replacement view = join_views(sweep, node);
     if (view && is_identity(sweep, *sweep.producer(*view))) return sweep.producer(*view)->inputs[0];
     return view;

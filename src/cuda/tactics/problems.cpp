@@ -1,6 +1,6 @@
 #include "cuda/tactics/problems.h"
 
-#include <fmt/core.h>
+#include <fmt/compile.h>
 
 #include <algorithm>
 
@@ -15,7 +15,7 @@ std::string text(const WindowAxis& a, const std::function<std::string(int64_t)>&
   const bool pads_vary = a.varies && a.stride > 1;
   const std::array sizes{size(a.in, a.varies), size(a.out, a.varies), size(a.before, pads_vary),
                          size(a.after, pads_vary)};
-  return fmt::format("Axis<{}, {}, {}, {}, {}, {}, {}>", sizes[0], sizes[1], a.size, a.stride, a.dilation, sizes[2],
+  return fmt::format(FMT_COMPILE("Axis<{}, {}, {}, {}, {}, {}, {}>"), sizes[0], sizes[1], a.size, a.stride, a.dilation, sizes[2],
                      sizes[3]);
 }
 
@@ -33,7 +33,7 @@ bool is_ready_for_tensor_cores(const ConvInput& input) {
 
 std::string Window::text(const std::function<std::string(int64_t)>& varying) const {
   const std::array axes{cuda::text(d, varying), cuda::text(h, varying), cuda::text(w, varying)};
-  return fmt::format("Window<{}, {}, {}>", axes[0], axes[1], axes[2]);
+  return fmt::format(FMT_COMPILE("Window<{}, {}, {}>"), axes[0], axes[1], axes[2]);
 }
 
 bool Epilogue::is_by_filter() const {
@@ -79,7 +79,7 @@ bool ConvProblem::suits_tensor_cores(const GpuSpec& gpu) const {
 }
 
 std::string ConvProblem::text() const {
-  return fmt::format("conv {} + {} g{} {} {}{}", cuda::text(main), joined ? cuda::text(*joined) : "", groups,
+  return fmt::format(FMT_COMPILE("conv {} + {} g{} {} {}{}"), cuda::text(main), joined ? cuda::text(*joined) : "", groups,
                      epilogue.text(), pool ? pool->text() : "", tf32 ? " tf32" : "");
 }
 

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <map>
+#include <mutex>
+
 namespace burnish::cuda {
 
 namespace {
@@ -23,9 +26,7 @@ std::string_view type_name(DType dtype) {
   }
 }
 
-}  // namespace
-
-std::string wgmma_source(std::string_view name, int columns, DType a_type, DType b_type, WgmmaForm form) {
+std::string write_source(std::string_view name, int columns, DType a_type, DType b_type, WgmmaForm form) {
   const bool is_integer = !is_float(b_type);
   const bool in_registers = form != WgmmaForm::shared_by_shared;
   const int count = columns / 2;
@@ -56,6 +57,18 @@ std::string wgmma_source(std::string_view name, int columns, DType a_type, DType
       fmt::arg("a", in_registers ? fmt::format("{{%{},%{},%{},%{}}}", a, a + 1, a + 2, a + 3) : fmt::format("%{}", a)),
       fmt::arg("a_inputs",
                in_registers ? R"("r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]))" : R"("l"(a))"));
+}
+
+}  // namespace
+
+// Writing one takes as long as all the rest of planning a step, and there are few distinct ones.
+const std::string& wgmma_source(std::string_view name, int columns, DType a_type, DType b_type, WgmmaForm form) {
+  static std::mutex mutex;
+  static std::map<std::tuple<std::string, int, DType, DType, WgmmaForm>, std::string> written;
+  const std::lock_guard lock(mutex);
+  std::string& source = written[{std::string(name), columns, a_type, b_type, form}];
+  if (source.empty()) source = write_source(name, columns, a_type, b_type, form);
+  return source;
 }
 
 }  // namespace burnish::cuda
