@@ -38,10 +38,12 @@ std::string term_source(const ir::Term& term, const std::vector<std::string>& in
   if (term.fn == ir::Fn::literal) return literal_source(term);
   if (term.fn == ir::Fn::quantize && !is_float(term.dtype))
     return fmt::format(FMT_COMPILE("scalar::quantize<{}>(t{})"), type_source(term.dtype), term.args[0]);
-  if (term.fn == ir::Fn::cast && term.dtype == DType::f32) return fmt::format(FMT_COMPILE("as_float(t{})"), term.args[0]);
+  if (term.fn == ir::Fn::cast && term.dtype == DType::f32)
+    return fmt::format(FMT_COMPILE("as_float(t{})"), term.args[0]);
   if (term.fn == ir::Fn::cast || term.fn == ir::Fn::quantize) {
     const std::string cast = fmt::format(FMT_COMPILE("scalar::cast<{}>(t{})"), wide_source(term.dtype), term.args[0]);
-    return is_narrow_float(term.dtype) ? fmt::format(FMT_COMPILE("rounded<{}>({})"), type_source(term.dtype), cast) : cast;
+    return is_narrow_float(term.dtype) ? fmt::format(FMT_COMPILE("rounded<{}>({})"), type_source(term.dtype), cast)
+                                       : cast;
   }
   const auto name = [](int index) { return fmt::format(FMT_COMPILE("t{}"), index); };
   return fmt::format(FMT_COMPILE("scalar::{}({})"), to_string(term.fn),

@@ -119,8 +119,8 @@ DeviceMemory Gpu::allocate_on(CUstream stream, size_t bytes) const {
   check_allocation(driver().cuMemAllocFromPoolAsync(&address, std::max<size_t>(bytes, 1), pool_, stream), bytes);
   return {reinterpret_cast<char*>(address), [this, address, stream](char*) {
             const Scope scope(*this);
- const RelaxedCapture relaxed;
- driver().cuMemFreeAsync(address, stream);
+            const RelaxedCapture relaxed;
+            driver().cuMemFreeAsync(address, stream);
           }};
 }
 

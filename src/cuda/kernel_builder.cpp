@@ -123,7 +123,8 @@ KernelBuilder& KernelBuilder::computation(const Epilogue& epilogue, int staged) 
     inputs.push_back(fmt::format(FMT_COMPILE("e.e{}[i]"), i));
     if (i == staged) continue;
     input(fmt::format(FMT_COMPILE("e{}"), i), operand);
-    (operand.is_constant() ? constants : activations) += fmt::format(FMT_COMPILE(" e.e{0} = e{0}.load<V>(row, column);"), i);
+    (operand.is_constant() ? constants : activations) +=
+        fmt::format(FMT_COMPILE(" e.e{0} = e{0}.load<V>(row, column);"), i);
   }
   flag("kExtrasByFilter", epilogue.is_by_filter());
   declare(fmt::format(FMT_COMPILE("template <int V> struct Extras {{{} }};"), extras));
@@ -132,7 +133,8 @@ KernelBuilder& KernelBuilder::computation(const Epilogue& epilogue, int staged) 
   declare(fmt::format(kFetch, "constants", constants));
   declare(fmt::format(kFetch, "activations", activations));
   if (staged >= 0)
-    declare(fmt::format(FMT_COMPILE("template <int V> static INLINE auto& staged(Extras<V>& e) {{ return e.e{}; }}"), staged));
+    declare(fmt::format(FMT_COMPILE("template <int V> static INLINE auto& staged(Extras<V>& e) {{ return e.e{}; }}"),
+                        staged));
   return declare(
       fmt::format(R"(template <class Sum, int V> INLINE auto compute(const Sum (&sums)[V], const Extras<V>& e) const {{
     {2} results[V];

@@ -232,9 +232,9 @@ def test_compare_names_the_first_layer_that_drifts():
 
 @pytest.mark.gpu
 def test_compare_names_the_first_layer_that_overflows():
-    model = convnet(gain=2e4)
+    model = convnet(gain=2e3)
     engine = build(model, "fp16", "cuda", shapes={"x": UNSEEN.shape})
-    comparison = burnish.compare(model, engine, UNSEEN)
+    comparison = burnish.compare(model, engine, UNSEEN * 10)
     assert not comparison.passed
     assert comparison.first_fault.layers[0] == "a" and "overflows is 'a'" in str(comparison)
 

@@ -15,8 +15,8 @@ std::string text(const WindowAxis& a, const std::function<std::string(int64_t)>&
   const bool pads_vary = a.varies && a.stride > 1;
   const std::array sizes{size(a.in, a.varies), size(a.out, a.varies), size(a.before, pads_vary),
                          size(a.after, pads_vary)};
-  return fmt::format(FMT_COMPILE("Axis<{}, {}, {}, {}, {}, {}, {}>"), sizes[0], sizes[1], a.size, a.stride, a.dilation, sizes[2],
-                     sizes[3]);
+  return fmt::format(FMT_COMPILE("Axis<{}, {}, {}, {}, {}, {}, {}>"), sizes[0], sizes[1], a.size, a.stride, a.dilation,
+                     sizes[2], sizes[3]);
 }
 
 std::string text(const ConvInput& input) { return input.x.text() + input.w.text() + input.window.text(); }
@@ -79,8 +79,8 @@ bool ConvProblem::suits_tensor_cores(const GpuSpec& gpu) const {
 }
 
 std::string ConvProblem::text() const {
-  return fmt::format(FMT_COMPILE("conv {} + {} g{} {} {}{}"), cuda::text(main), joined ? cuda::text(*joined) : "", groups,
-                     epilogue.text(), pool ? pool->text() : "", tf32 ? " tf32" : "");
+  return fmt::format(FMT_COMPILE("conv {} + {} g{} {} {}{}"), cuda::text(main), joined ? cuda::text(*joined) : "",
+                     groups, epilogue.text(), pool ? pool->text() : "", tf32 ? " tf32" : "");
 }
 
 }  // namespace burnish::cuda

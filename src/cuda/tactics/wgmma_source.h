@@ -18,6 +18,6 @@ enum class WgmmaForm {
 /// A static function `name` for one wgmma of 64 x `columns` x 32 bytes, with f32 as TF32. The instruction lists each of
 /// its accumulators, so no template can cover all its widths.
 const std::string& wgmma_source(std::string_view name, int columns, DType a_type, DType b_type,
-                         WgmmaForm form = WgmmaForm::shared_by_shared);
+                                WgmmaForm form = WgmmaForm::shared_by_shared);
 
 }  // namespace burnish::cuda
