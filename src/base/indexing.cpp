@@ -20,6 +20,12 @@ Sizes broadcast_strides(std::span<const int64_t> shape, std::span<const int64_t>
   return result;
 }
 
+Sizes inverse_order(const Sizes& order) {
+  Sizes inverse(order.size());
+  for (int64_t axis = 0; axis < std::ssize(order); ++axis) inverse[order[axis]] = axis;
+  return inverse;
+}
+
 Sizes memory_order(std::span<const int64_t> strides) {
   Sizes order(strides.size());
   std::iota(order.begin(), order.end(), 0);

@@ -20,6 +20,8 @@ Sizes broadcast_strides(std::span<const int64_t> shape, std::span<const int64_t>
 
 /// The axes from the largest stride to the smallest, ties in their own order.
 Sizes memory_order(std::span<const int64_t> strides);
+/// The order of the transposition that undoes one of `order`.
+Sizes inverse_order(const Sizes& order);
 
 /// Where the element that comes `flat`th in row-major order lies.
 inline int64_t offset_of(int64_t flat, std::span<const int64_t> shape, std::span<const int64_t> strides) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/indexing.h"
 #include "ir/ops/movement.h"
 
 namespace burnish::cuda {
@@ -31,12 +32,6 @@ std::optional<std::pair<ir::ValueId, size_t>> unsplit(const ir::Graph& graph, co
 }
 
 }  // namespace
-
-Sizes inverse_order(const Sizes& order) {
-  Sizes inverse(order.size());
-  for (size_t axis = 0; axis < order.size(); ++axis) inverse[order[axis]] = static_cast<int64_t>(axis);
-  return inverse;
-}
 
 std::optional<int64_t> Home::inner_axis(const ir::Graph& graph, int64_t inner_axis) const {
   for (auto view = views.rbegin(); view != views.rend(); ++view) {

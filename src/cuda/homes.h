@@ -31,7 +31,4 @@ std::unordered_map<ir::ValueId, Home> find_homes(const ir::Graph& graph, const i
 /// The view of `parts` as one tensor, if they lie side by side along `axis`.
 std::optional<ir::Strided> side_by_side(std::span<const Operand> parts, int64_t axis);
 
-/// The order that undoes a transposition.
-Sizes inverse_order(const Sizes& order);
-
 }  // namespace burnish::cuda

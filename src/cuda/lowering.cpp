@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/indexing.h"
 #include "base/message.h"
 #include "cuda/expr_source.h"
 #include "cuda/tactics/custom.h"

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/indexing.h"
 #include "cuda/lowering.h"
 #include "cuda/tactics/tactics.h"
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/indexing.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/product.h"
 #include "ir/ops/view.h"

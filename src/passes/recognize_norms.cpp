@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/indexing.h"
 #include "ir/expr_terms.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/normalize.h"

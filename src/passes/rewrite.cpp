@@ -133,12 +133,6 @@ Slice slice_along(const Shape& shape, int64_t axis, const Dim& start, const Dim&
   return slice;
 }
 
-Sizes inverse_order(const Sizes& order) {
-  Sizes inverse(order.size());
-  for (int64_t axis = 0; axis < std::ssize(order); ++axis) inverse[order[axis]] = axis;
-  return inverse;
-}
-
 bool is_uniform(const Tensor& tensor) {
   const size_t size = size_of(tensor.dtype());
   return tensor.count() > 0 && std::memcmp(tensor.data(), tensor.data<char>() + size, tensor.bytes() - size) == 0;

@@ -82,9 +82,6 @@ Replacement reshape_operand(Sweep& sweep, ir::ValueId operand, const ir::Shape& 
 /// `size` positions from `start` along one axis of `shape`.
 ir::Slice slice_along(const ir::Shape& shape, int64_t axis, const ir::Dim& start, const ir::Dim& size);
 
-/// The order of the transposition that undoes one of `order`.
-Sizes inverse_order(const Sizes& order);
-
 /// Whether a contiguous tensor has elements, and all are the same.
 bool is_uniform(const Tensor& tensor);
 
