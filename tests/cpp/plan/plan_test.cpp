@@ -110,6 +110,25 @@ TEST_F(Cache, AnUnusableFolderDropsEntries) {
   EXPECT_FALSE(DiskCache("a").get("key"));
 }
 
+TEST_F(Cache, DropsWhatWasUsedLongestAgoAndNothingOfTheUsers) {
+  const DiskCache cache("a", 3 * 4096);
+  for (const char* key : {"0", "1", "2", "3"}) cache.put(key, "value");
+  std::ofstream(root_ / "a" / "notes.txt") << "mine";
+  const auto make_old = [](const fs::path& file, int hours) {
+    fs::last_write_time(file, fs::file_time_type::clock::now() - std::chrono::hours(hours));
+  };
+  for (int key = 0; key < 4; ++key) make_old(root_ / "a" / digest(std::to_string(key)), 9 - key);
+  make_old(root_ / "a" / "notes.txt", 20);
+  make_old(root_ / "a.trimmed", 1);
+
+  EXPECT_TRUE(cache.get("0"));
+  cache.put("4", "value");
+
+  for (const char* key : {"0", "3", "4"}) EXPECT_EQ(cache.get(key), "value") << key;
+  for (const char* key : {"1", "2"}) EXPECT_FALSE(cache.get(key)) << key;
+  EXPECT_EQ(read_file(root_ / "a" / "notes.txt"), "mine");
+}
+
 TEST_F(Cache, ReadersSeeWholeValuesWhileOthersWrite) {
   const DiskCache cache("a");
   std::atomic<int> torn = 0;
