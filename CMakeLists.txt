@@ -65,6 +65,8 @@ foreach(folder src/cli python examples)
   endif()
 endforeach()
 
+include(cmake/install.cmake)
+
 if(BURNISH_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)
