@@ -83,10 +83,10 @@ PoolProblem pool_problem(const ir::Op& op, const Operand& x, const Operand& y) {
   return problem;
 }
 
-Step pool_step(const Target& target, const PoolProblem& problem, std::vector<std::string> layers) {
+Step pool_step(const Target& target, const PoolProblem& problem, const std::vector<std::string>& layers) {
   const std::string what = fmt::format("pool {} {} {} {}", static_cast<int>(problem.kind), problem.window.text(),
                                        problem.count_padding, problem.adaptive);
-  return make_step(what, {problem.x}, problem.y, std::move(layers), {make_tactic("pool", pool, target, problem)});
+  return make_step(what, {problem.x}, problem.y, layers, {make_tactic("pool", pool, target, problem)});
 }
 
 Lowering::Lowering(const ir::Graph& graph, const Target& target, std::span<const Axes> varying)

@@ -92,7 +92,7 @@ Step elementwise_step(const Target& target, const ir::Expr& expr, const std::vec
                       std::vector<std::string> layers);
 /// For a Pool or AdaptivePool node, with `x` and `y` as [N, C, spatial...].
 PoolProblem pool_problem(const ir::Op& op, const Operand& x, const Operand& y);
-Step pool_step(const Target& target, const PoolProblem& problem, std::vector<std::string> layers);
+Step pool_step(const Target& target, const PoolProblem& problem, const std::vector<std::string>& layers);
 /// The window that takes [N, C, spatial...] `input` to `output`.
 Window make_window(const Operand& input, const Operand& output, const Sizes& size, const ir::Sliding& sliding);
 
