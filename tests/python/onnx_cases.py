@@ -95,6 +95,9 @@ def assert_outputs(results, case):
         if expected.dtype.name == "bfloat16":
             # Two units in the last place, which is what ONNX's own runner allows.
             np.testing.assert_allclose(actual.astype(np.float32), expected.astype(np.float32), 2**-6, case.atol)
+        elif expected.dtype.name == "float8_e4m3fn":
+            # Widened, since not every NumPy matches this type's NaN with itself.
+            np.testing.assert_array_equal(actual.astype(np.float32), expected.astype(np.float32))
         elif expected.dtype.kind == "f":
             np.testing.assert_allclose(actual, expected, rtol=case.rtol, atol=case.atol)
         else:

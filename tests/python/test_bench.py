@@ -22,9 +22,10 @@ def run_bench(*arguments):
 
 def test_rows_are_selected_by_glob():
     assert select_rows(["resnet50"]) == [Row("resnet50", 1), Row("resnet50", 8), Row("resnet50", 128)]
-    assert select_rows(["resnet*:1", "resnet50:1", "vgg16:32"]) == [
-        Row("resnet50", 1),
-        Row("resnet152", 1),
+    assert select_rows(["resnet50_pruned*:1", "resnet50_pruned10:1", "vgg16:32"]) == [
+        Row("resnet50_pruned10", 1),
+        Row("resnet50_pruned30", 1),
+        Row("resnet50_pruned50", 1),
         Row("vgg16", 32),
     ]
     assert select_rows(["vgg16:2@256:bf16", "bert*:ranged"]) == [

@@ -112,8 +112,7 @@ def test_every_type_comes_back_exactly(server, binary):
     for name, dtype in TYPES.items():
         ends = np.iinfo(dtype) if dtype.kind in "iu" else None if name == "BOOL" else ml_dtypes.finfo(dtype)
         arrays[name] = np.array([[ends.min, ends.max], [0, 1]] if ends else [[0, 1], [1, 0]], dtype)
-    # The client takes BF16 only as binary data, and holds it as float32.
-    arrays["BF16"] = arrays["BF16"].astype(np.float32)
+    # The client takes BF16 only as binary data.
     inputs, outputs = [], []
     for i, (name, array) in enumerate(arrays.items()):
         inputs.append(triton.InferInput(name, [2, 2], name).set_data_from_numpy(array, binary(i) or name == "BF16"))

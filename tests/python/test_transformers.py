@@ -129,7 +129,9 @@ CASES = {
 
 
 def assert_fused(engine, inputs, case):
-    words = Counter(word for step in engine.profile(*inputs) for word in step.tactic.split())
+    # A convolution may run as a product of gathered rows, which is not one of the linear layers counted here.
+    tactics = [step.tactic for step in engine.profile(*inputs) if not step.tactic.startswith("gathered rows")]
+    words = Counter(word for tactic in tactics for word in tactic.split())
     assert (words["attention"], words["normalize"], words["matmul"]) == (case.attention, case.normalize, case.matmul)
     assert words["softmax"] == 0
 
