@@ -2,6 +2,8 @@
 
 import json
 import os
+import resource
+import signal
 
 import numpy as np
 import onnxruntime
@@ -301,3 +303,17 @@ def test_unwritable_output_is_found_before_any_work(tmp_path, target, cause):
     result = call("build", "never_opened.onnx", "-o", target)
     assert result.returncode == 1
     assert result.stderr.startswith(f"burnish: error: cannot write '{target}': ") and cause in result.stderr
+
+
+def test_a_kill_during_a_save_leaves_the_old_file(model, engine, tmp_path):
+    old, target = engine.read_bytes(), tmp_path / "old.engine"
+    target.write_bytes(old)
+
+    def die_halfway():
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (len(old) // 2,) * 2)
+
+    result = call("build", model, "-o", target, "--device", "cpu", preexec_fn=die_halfway)
+    assert result.returncode == -signal.SIGXFSZ
+    assert target.read_bytes() == old
+    assert [path.stat().st_size for path in tmp_path.glob(".burnish-*.tmp")] == [len(old) // 2]
