@@ -276,7 +276,10 @@ class Tuner {
         saved::Plan rival = with_pick(plan, contest->step->key, pick);
         const double measured = time(rival);
         if (measured >= best * 0.9995) continue;
-        if (is_long && (best = time(plan), time(rival) >= best)) continue;
+        if (is_long) {
+          best = time(plan);
+          if (time(rival) >= best) continue;
+        }
         best = measured, plan = std::move(rival);
       }
       if (best > 0)

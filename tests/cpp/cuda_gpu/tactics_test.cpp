@@ -149,7 +149,7 @@ TEST_P(GpuTactic, EveryCandidateMatchesTheReference) {
 
 std::vector<Variant> variants() {
   std::vector<Variant> all{{"statistics"}, {"cudnn"}, {"cublaslt"}, {"resident", 80}, {"tiled", 80}};
-  const auto add = [&](std::initializer_list<const char*> tactics, Variant variant) {
+  const auto add = [&](std::initializer_list<const char*> tactics, const Variant& variant) {
     for (const char* tactic : tactics) all.emplace_back(variant).tactic = tactic;
   };
   for (const bool varies : {false, true})
