@@ -8,20 +8,12 @@
 #include "ir/ops/product.h"
 #include "ir/ops/reduce.h"
 #include "ir/ops/view.h"
+#include "run_op.h"
 
 namespace burnish::ir {
 namespace {
 
 using namespace burnish::testing;
-
-Tensor run(const Op& op, const std::vector<Tensor>& inputs) {
-  Graph graph;
-  std::vector<ValueId> ids;
-  ids.reserve(inputs.size());
-  for (const Tensor& tensor : inputs) ids.push_back(graph.add_constant(tensor));
-  graph.outputs.push_back({"y", graph.add_node(op.clone(), ids)[0]});
-  return interpret(graph, {})[0];
-}
 
 void expect_result(const Op& op, const std::vector<Tensor>& inputs, const Sizes& shape, const Values& values) {
   const Tensor result = run(op, inputs);
