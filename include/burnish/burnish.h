@@ -6,6 +6,7 @@
 #include "burnish/error.h"
 #include "burnish/frames.h"
 #include "burnish/inspect.h"
+#include "burnish/interrupt.h"
 #include "burnish/log.h"
 #include "burnish/network.h"
 #include "burnish/operators.h"

@@ -11,11 +11,11 @@
 #include "burnish/precision.h"
 #include "burnish/refit.h"
 #include "frames.h"
+#include "interrupts.h"
 #include "network.h"
 #include "operators.h"
 #include "precision.h"
 #include "profile.h"
-#include "progress.h"
 #include "prune.h"
 #include "runner.h"
 #include "serving.h"
@@ -24,7 +24,6 @@ namespace burnish::python {
 namespace {
 
 using namespace nb::literals;
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 using Path = std::filesystem::path;
 
 Runner build_engine(const Network& network, std::string_view device, std::optional<std::string_view> precision,
@@ -38,7 +37,7 @@ Runner build_engine(const Network& network, std::string_view device, std::option
                        .keep_fp32 = std::move(keep_fp32),
                        .workspace = workspace,
                        .time_budget = time_budget,
-                       .progress = interruptible(progress)};
+                       .progress = to_progress(progress)};
   options.frames = frames;
   if (precision) options.precision = parse_precision(*precision);
   set_calibration(options, calibration, network);
@@ -51,24 +50,28 @@ Runner build_engine(const Network& network, std::string_view device, std::option
 
 Runner load_engine(const Path& path, std::string_view device, bool replan, nb::handle progress) {
   return Runner(
-      Engine::load(path, {.device = parse_device(device), .replan = replan, .progress = interruptible(progress)}));
+      Engine::load(path, {.device = parse_device(device), .replan = replan, .progress = to_progress(progress)}));
 }
 
 Runner refit_engine(const Runner& runner, nb::handle weights, bool replan) {
   const Weights given = to_weights(weights, read_weights);
-  const nb::gil_scoped_release released;
-  return Runner(refit(runner.engine(), given, {.replan = replan, .progress = interruptible(Py_None)}));
+  const Interruptible released;
+  return Runner(refit(runner.engine(), given, {.replan = replan}));
 }
 
 Runner deserialize_engine(const nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>& bytes,
                           std::string_view device) {
-  const nb::gil_scoped_release released;
+  const Interruptible released;
   return Runner(Engine::deserialize({reinterpret_cast<const char*>(bytes.data()), bytes.size()},
                                     {.device = parse_device(device)}));
 }
 
 nb::bytearray serialize_engine(const Runner& runner) {
-  const std::string bytes = runner.engine().serialize();
+  std::string bytes;
+  {
+    const Interruptible released;
+    bytes = runner.engine().serialize();
+  }
   return nb::bytearray(bytes.data(), bytes.size());
 }
 

@@ -5,6 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "arrays.h"
+#include "interrupts.h"
 
 namespace burnish::python {
 namespace {
@@ -15,7 +16,6 @@ using nn::Value;
 using Name = const std::string&;
 using Path = std::filesystem::path;
 using Ints = std::variant<int64_t, Sizes>;
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 nn::PerAxis each(const Ints& ints) {
   return std::visit([](const auto& value) { return nn::PerAxis(value); }, ints);
@@ -64,7 +64,7 @@ Weights copies(nb::handle mapping) {
 }
 
 Weights read_without_gil(const Path& path) {
-  const nb::gil_scoped_release released;
+  const Interruptible released;
   return read_wts(path);
 }
 
@@ -79,14 +79,14 @@ nb::dict read_arrays(const Path& path) {
 
 void write_arrays(const Path& path, nb::handle mapping) {
   const Weights weights = views(mapping);
-  const nb::gil_scoped_release released;
+  const Interruptible released;
   write_wts(path, weights);
 }
 
 Network from_onnx(const nb::bytes& model, const nb::dict& weights) {
   NamedTensors tensors = copies(weights).tensors;
   const std::string_view bytes(model.c_str(), model.size());
-  const nb::gil_scoped_release released;
+  const Interruptible released;
   return Network::from_onnx(bytes, std::move(tensors));
 }
 
@@ -203,7 +203,7 @@ void bind_layers(nb::class_<Network>& network) {
 Weights to_weights(nb::handle weights, Weights (*read)(const Path&)) {
   Path path;
   if (!nb::try_cast(weights, path)) return copies(weights);
-  const nb::gil_scoped_release released;
+  const Interruptible released;
   return read(path);
 }
 

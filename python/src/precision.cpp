@@ -9,6 +9,7 @@
 #include "arrays.h"
 #include "burnish/precision.h"
 #include "burnish/samples.h"
+#include "interrupts.h"
 #include "runner.h"
 
 namespace burnish::python {
@@ -26,7 +27,7 @@ std::optional<ImageRecipe> recipe_of(nb::handle text, const Metadata& metadata) 
 Comparison compare_engine(const Network& network, const Runner& runner, nb::handle source,
                           std::optional<double> tolerance) {
   const Samples samples = source.is_none() ? random_samples() : to_samples(source, runner.engine().metadata());
-  const nb::gil_scoped_release released;
+  const Interruptible released;
   return compare(network, runner.engine(), samples, tolerance);
 }
 

@@ -6,8 +6,8 @@
 #include <nanobind/stl/vector.h>
 
 #include "burnish/prune.h"
+#include "interrupts.h"
 #include "precision.h"
-#include "progress.h"
 
 namespace burnish::python {
 namespace {
@@ -17,14 +17,14 @@ using namespace nb::literals;
 /// `model` is a path, or the bytes of a model.
 PruneReport prune_model(nb::handle model, const std::filesystem::path& output, double share, bool two_of_four,
                         nb::handle source, nb::handle progress) {
-  const PruneOptions options{share, two_of_four, to_samples(source, {}), interruptible(progress)};
+  const PruneOptions options{share, two_of_four, to_samples(source, {}), to_progress(progress)};
   if (nb::bytes bytes; nb::try_cast(model, bytes)) {
     const std::string_view text(bytes.c_str(), bytes.size());
-    const nb::gil_scoped_release released;
+    const Interruptible released;
     return prune_onnx(text, output, options);
   }
   const auto path = nb::cast<std::filesystem::path>(model);
-  const nb::gil_scoped_release released;
+  const Interruptible released;
   return prune(path, output, options);
 }
 

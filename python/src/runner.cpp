@@ -1,4 +1,5 @@
 #include "runner.h"
+#include "interrupts.h"
 
 #include <nanobind/stl/string.h>
 
@@ -60,7 +61,7 @@ Profile Runner::profile(const nb::args& positional, const nb::kwargs& named) con
     if (inputs[i].device().is_cuda() && torch->is_tensor(arguments[i]))
       stream = torch->current_stream(inputs[i].device());
   }
-  const nb::gil_scoped_release released;
+  const Interruptible released;
   return burnish::profile(engine(), inputs, {}, stream);
 }
 
@@ -117,7 +118,7 @@ std::vector<nb::object> Runner::execute(Arguments arguments) {
 
   std::vector<Tensor> outputs;
   {
-    const nb::gil_scoped_release released;
+    const Interruptible released;
     outputs = context_.run(inputs);
   }
   std::vector<nb::object> results;
@@ -143,7 +144,7 @@ std::vector<nb::object> Runner::execute_for_torch(const Torch& torch, std::span<
   };
   std::vector<Tensor> views;
   {
-    const nb::gil_scoped_release released;
+    const Interruptible released;
     views = context_.enqueue(inputs, stream, std::cref(allocate));
   }
 

@@ -10,6 +10,7 @@
 #include "burnish/batching.h"
 #include "burnish/frames.h"
 #include "burnish/npy.h"
+#include "interrupts.h"
 #include "runner.h"
 
 namespace burnish::python {
@@ -42,7 +43,7 @@ Tensor image_for(const Engine& engine, const Path& path, std::optional<std::stri
 nb::object read_image_input(const Runner& runner, const Path& path, const std::optional<std::string>& recipe) {
   Tensor input;
   {
-    const nb::gil_scoped_release released;
+    const Interruptible released;
     input = image_for(runner.engine(), path, recipe);
   }
   return to_array(input, nb::handle());
@@ -51,7 +52,7 @@ nb::object read_image_input(const Runner& runner, const Path& path, const std::o
 void write_arrays(const Path& path, const nb::dict& arrays) {
   std::vector<std::pair<std::string, Tensor>> tensors;
   for (const auto [name, array] : arrays) tensors.emplace_back(nb::cast<std::string>(name), from_array(array));
-  const nb::gil_scoped_release released;
+  const Interruptible released;
   write_npz(path, tensors);
 }
 

@@ -1,4 +1,5 @@
 #include "base/parallel.h"
+#include "burnish/interrupt.h"
 
 #include <omp.h>
 #include <pthread.h>
@@ -17,6 +18,7 @@ namespace {
 }  // namespace
 
 void share_between_threads(int64_t count, const std::function<void(int64_t, int64_t)>& body) {
+  check_interrupt();
 #pragma omp parallel
   {
     const int64_t threads = omp_get_num_threads(), share = (count + threads - 1) / threads;

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <sstream>
 
+#include "burnish/files.h"
 #include "messages.h"
 
 namespace burnish::cli {
@@ -31,10 +32,7 @@ std::ifstream open_for_reading(const fs::path& path) {
 
 std::string read_bytes(const fs::path& path) { return (std::ostringstream() << open_for_reading(path).rdbuf()).str(); }
 
-void write_text(const fs::path& path, std::string_view text) {
-  std::ofstream file(path, std::ios::binary);
-  if (!(file << text << '\n' << std::flush)) fail("cannot write '{}': {}", path.string(), std::strerror(errno));
-}
+void write_text(const fs::path& path, std::string_view text) { write_file(path, std::string(text) + '\n'); }
 
 void check_can_write_file(const fs::path& path) {
   check_can_create_in(path.parent_path(), path);

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "base/message.h"
+#include "burnish/interrupt.h"
 #include "ir/ops/product.h"
 
 namespace burnish::compress {
@@ -80,6 +81,29 @@ Matrix conjugate_gradients(const std::function<Matrix(const Matrix&)>& apply, co
   return x;
 }
 
+/// Solves `a x == b` by Cholesky's method. Eigen is given a block of columns at a time, since the whole takes seconds
+/// and could not be interrupted.
+Matrix solve_definite(Matrix a, Matrix b) {
+  constexpr Eigen::Index kBlock = 128;
+  for (Eigen::Index first = 0; first < a.cols(); first += kBlock) {
+    check_interrupt();
+    const Eigen::Index size = std::min(kBlock, a.cols() - first), rest = a.cols() - first - size;
+    Eigen::Ref<Matrix> corner = a.block(first, first, size, size), below = a.block(first + size, first, rest, size);
+    const Eigen::LLT<Eigen::Ref<Matrix>> factor(corner);
+    if (factor.info() != Eigen::Success) fail("its least squares have no stable solution; supply more varied samples");
+    if (rest == 0) break;
+    factor.matrixU().solveInPlace<Eigen::OnTheRight>(below);
+    a.bottomRightCorner(rest, rest).selfadjointView<Eigen::Lower>().rankUpdate(below, -1);
+  }
+  for (Eigen::Index first = 0; first < b.cols(); first += kBlock) {
+    check_interrupt();
+    auto columns = b.middleCols(first, std::min(kBlock, b.cols() - first));
+    a.triangularView<Eigen::Lower>().solveInPlace(columns);
+    a.transpose().triangularView<Eigen::Upper>().solveInPlace(columns);
+  }
+  return b;
+}
+
 /// Minimises |x w - y|^2 + ridge |w - start|^2.
 Matrix solve_ridge(const View& x, const View& y, const Matrix& start, std::optional<int64_t> sparse_stride,
                    Multiplier& multiply) {
@@ -95,9 +119,7 @@ Matrix solve_ridge(const View& x, const View& y, const Matrix& start, std::optio
   Matrix gram = multiply(x, x);
   gram.diagonal().array() += ridge;
   if (sparse_stride) return conjugate_gradients([&](const Matrix& w) { return multiply(gram, w); }, b, start, mask);
-  const Eigen::LLT<Eigen::Ref<Matrix>> factors(gram);
-  if (factors.info() != Eigen::Success) fail("its least squares have no stable solution; supply more varied samples");
-  return factors.solve(b);
+  return solve_definite(std::move(gram), b);
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 
 #include "base/files.h"
 #include "base/message.h"
+#include "burnish/interrupt.h"
 #include "compress/batch_axis.h"
 #include "passes/rewrite.h"
 
@@ -91,6 +92,7 @@ void SampleSet::add_batch(std::span<const Tensor> batch) {
 }
 
 void SampleSet::add(std::span<const Tensor> tensors) {
+  check_interrupt();
   if (std::ranges::all_of(tensors, [](const Tensor& tensor) { return tensor.count() == 0; })) return;
   Record record{.offset = ftello(file_.get()), .is_uniform = true};
   for (const Tensor& tensor : tensors) {
@@ -143,6 +145,7 @@ void SampleSet::for_each(const Visit& visit, bool as_tuned) const {
 
   const int64_t batch = batch_size(as_tuned);
   for (size_t first = 0, rows = 1; first < order.size(); first += rows) {
+    check_interrupt();
     const std::vector<Sizes>& shapes = order[first]->shapes;
     for (rows = 1; rows < batch && first + rows < order.size() && order[first + rows]->shapes == shapes;) ++rows;
     std::vector<Tensor> tensors;

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "base/message.h"
+#include "burnish/interrupt.h"
 #include "cpu/limits.h"
 #include "cpu/onednn.h"
 #include "cpu/ops/lower.h"
@@ -49,10 +50,12 @@ Program plan_program(const ir::Graph& graph, const plan::PlanOptions& options, W
                      bool may_drop_nan) {
   Planner planner(graph, options, weights, may_drop_nan);
   for (int index = 0; index < graph.nodes.size(); ++index) {
+    check_interrupt();
     planner.begin_node(index);
     try {
       lower_node(planner);
     } catch (const std::exception& error) {
+      check_interrupt();  // an interruption is no fault of the node's
       fail("{} cannot be planned for the CPU: {}", planner.node().label(), error.what());
     }
     if (options.progress) options.progress("planning", index + 1, graph.nodes.size());

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <set>
 
+#include "burnish/interrupt.h"
 #include "cpu/threads.h"
 #include "plan/arena.h"
 
@@ -119,6 +120,7 @@ class CpuPlan final : public plan::Plan {
     const TeamScope team(program_.threads, program_.flush_denormals);
     bool dropped_nan = false;
     for (size_t index = 0; index < program_.steps.size(); ++index) {
+      check_interrupt();
       const Step& step = program_.steps[index];
       workspace.addresses.clear();
       for (const Place& place : step.places)

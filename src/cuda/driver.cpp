@@ -14,6 +14,7 @@ const Driver* find_driver() {
 }
 
 void throw_driver_error(CUresult result, const char* action) {
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) fail("{}, so CUDA could not {}", kOutOfMemory, action);
   const char* reason = "unknown error";
   driver().cuGetErrorString(result, &reason);
   fail("CUDA could not {}: {} (error {})", action, reason ? reason : "unknown error", static_cast<int>(result));

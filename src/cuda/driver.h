@@ -78,6 +78,9 @@ const Driver* find_driver();
 /// For use once a GPU has been found.
 inline const Driver& driver() { return *find_driver(); }
 
+/// How every error for a lack of device memory starts.
+inline constexpr const char* kOutOfMemory = "the GPU is out of memory";
+
 [[noreturn]] void throw_driver_error(CUresult result, const char* action);
 
 /// `action` completes "could not ...".

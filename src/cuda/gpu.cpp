@@ -37,8 +37,7 @@ GpuSpec query(CUdevice device) {
 }
 
 void check_allocation(CUresult result, size_t bytes) {
-  if (result == CUDA_ERROR_OUT_OF_MEMORY)
-    fail("the GPU is out of memory: {} MiB more were needed", ceil_div(bytes, 1 << 20));
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) fail("{}: {} MiB more were needed", kOutOfMemory, ceil_div(bytes, 1 << 20));
   check(result, "allocate memory");
 }
 

@@ -10,6 +10,7 @@
 
 #include "base/files.h"
 #include "base/message.h"
+#include "burnish/interrupt.h"
 #include "cuda/libraries.h"
 #include "plan/cache.h"
 
@@ -34,6 +35,15 @@ void mark_included(std::string_view text, std::set<const EmbeddedHeader*>& inclu
       mark_included(header.text, included);
 }
 
+int is_interrupted(void*, void*) {
+  try {
+    check_interrupt();
+    return 0;
+  } catch (...) {
+    return 1;
+  }
+}
+
 struct Nvrtc {
   void* library = open_nvrtc();
   BURNISH_IMPORT(nvrtcVersion);
@@ -45,6 +55,8 @@ struct Nvrtc {
   BURNISH_IMPORT(nvrtcGetProgramLog);
   BURNISH_IMPORT(nvrtcGetCUBINSize);
   BURNISH_IMPORT(nvrtcGetCUBIN);
+  /// Null before NVRTC 12.8, where a kernel that has been started is finished.
+  nvrtcResult (*set_flow_callback)(nvrtcProgram, int (*)(void*, void*), void*) = nullptr;
   std::string version;
   std::vector<const char*> common_options{"--std=c++17", "--device-as-default-execution-space"};
 
@@ -53,6 +65,8 @@ struct Nvrtc {
     check(nvrtcVersion(&major, &minor));
     version = fmt::format("{}.{}", major, minor);
     if (std::pair(major, minor) >= std::pair(12, 4)) common_options.push_back("--minimal");
+    if (std::pair(major, minor) >= std::pair(12, 8))
+      set_flow_callback = reinterpret_cast<decltype(set_flow_callback)>(find_symbol(library, "nvrtcSetFlowCallback"));
     // Its own cache would repeat ours, and makes threads wait for each other.
     if (std::pair(major, minor) >= std::pair(12, 9)) common_options.push_back("--no-cache");
     // NVRTC asks for this by its bare name, which finds a wheel's copy only if it is already loaded.
@@ -81,7 +95,9 @@ struct Nvrtc {
     };
     std::vector<const char*> options = common_options;
     options.push_back(arch_option.c_str());
+    if (set_flow_callback) check(set_flow_callback(program, is_interrupted, nullptr));
     if (nvrtcCompileProgram(program, options.size(), options.data()) != NVRTC_SUCCESS) {
+      check_interrupt();
       log_message(LogLevel::debug, "this did not compile:\n{}", source);
       fail("NVRTC {} could not compile a kernel: {}", version,
            read(nvrtcGetProgramLogSize, nvrtcGetProgramLog).c_str());

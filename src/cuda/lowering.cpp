@@ -5,6 +5,7 @@
 
 #include "base/indexing.h"
 #include "base/message.h"
+#include "burnish/interrupt.h"
 #include "cuda/expr_source.h"
 #include "cuda/tactics/custom.h"
 #include "cuda/tactics/tactics.h"
@@ -289,6 +290,7 @@ std::vector<Stage> Lowering::run() {
   std::vector<Stage> stages;
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const ir::Node& node = graph.nodes[index];
+    check_interrupt();
     naming_errors(
         [&] { return node.label(); },
         [&] {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/message.h"
+#include "burnish/interrupt.h"
 
 namespace burnish::cuda {
 namespace {
@@ -51,6 +52,7 @@ bool Repertoire::is_compiled(const std::vector<Launch>& launches) const {
 }
 
 std::vector<Repertoire::Option> Repertoire::options(const Step& step) const {
+  check_interrupt();
   std::vector<Option> options;
   for (const saved::Piece* piece : pieces_for(step)) {
     const saved::Pick& pick = piece->pick();

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/message.h"
+#include "burnish/interrupt.h"
 #include "cuda/gpu.h"
 #include "cuda/workers.h"
 
@@ -55,6 +56,7 @@ ScheduledStep scheduled(const Step& step, const saved::Pick& pick,
 }
 
 const Candidates& Catalogue::candidates(const Tactic& tactic) {
+  check_interrupt();
   return remembered(mutex_, candidates_, &tactic, [&] {
     if (!tactic.is_library) return tactic.candidates({});
     if (!gpu_) return Candidates();

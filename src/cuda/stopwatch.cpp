@@ -5,8 +5,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <random>
+#include <thread>
 
+#include "burnish/interrupt.h"
 #include "cuda/sequence.h"
 #include "plan/cache.h"
 
@@ -15,11 +18,21 @@ namespace burnish::cuda {
 Stopwatch::Stopwatch(const Gpu& gpu, KernelSet& kernels, bool chains) : gpu_(gpu), kernels_(kernels), chains_(chains) {
   if (const std::filesystem::path root = plan::cache_root(); !root.empty())
     lock_ = open((root / "gpu.lock").c_str(), O_CREAT | O_RDWR | O_CLOEXEC, 0666);
-  if (lock_ >= 0) flock(lock_, LOCK_EX);
+  try {
+    while (lock_ >= 0 && flock(lock_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+      check_interrupt();
+      std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    }
+  } catch (...) {
+    close(lock_);
+    throw;
+  }
 }
 
 Stopwatch::~Stopwatch() {
-  if (lock_ >= 0) close(lock_);
+  if (lock_ < 0) return;
+  flock(lock_, LOCK_UN);  // closing would leave it held by any child that was forked meanwhile
+  close(lock_);
 }
 
 void Stopwatch::reserve(size_t bytes) {
@@ -42,6 +55,7 @@ void Stopwatch::reserve(size_t bytes) {
 }
 
 double Stopwatch::time(std::span<const Launch* const> launches, int passes, int runs) {
+  check_interrupt();
   // Weights come first and what is written comes last, so that results seldom overwrite what is later read as data.
   std::unordered_map<const Memory*, size_t> offsets;
   size_t weight_bytes = 0, callers_bytes = 0;

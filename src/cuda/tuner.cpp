@@ -150,7 +150,8 @@ class Tuner {
     if (!runs_out_in(kLibrarySeconds))
       hold_round(open, "timing NVIDIA's libraries", [&](Contest& contest) { return library_entrants(contest); });
     for (Contest* contest : open) {
-      if (contest->ranking.empty() && !contest->failure.empty() && !contest->has_rival_route)
+      if (contest->ranking.empty() && !contest->failure.empty() &&
+          (!contest->has_rival_route || contest->failure.starts_with(kOutOfMemory)))
         fail("could not tune '{}': {}", join(contest->step->layers, ", ", std::identity{}), contest->failure);
       contest->ranking.resize(std::min<size_t>(contest->ranking.size(), 1 + kRunnersUp * target_.breadth));
       saved::Ranking ranking;
@@ -212,6 +213,8 @@ class Tuner {
       naming_errors([&] { return name; }, [] { check(driver().cuCtxSynchronize(), "time a kernel"); });
       log_message(LogLevel::debug, "{} did not run: {}", name, error.what());
       entry.contest->failure = error.what();
+      // Others may be using the memory only for now, so what is chosen without this candidate must not be kept.
+      is_cut_short_ |= entry.contest->failure.starts_with(kOutOfMemory);
     }
   }
 

@@ -1,4 +1,5 @@
 #include "cuda/weights.h"
+#include "burnish/interrupt.h"
 
 #include <fmt/core.h>
 
@@ -34,6 +35,7 @@ WeightStore::Placement WeightStore::place(const Gpu& gpu, std::span<const Launch
   const DeviceMemory block = bytes <= kSmallBytes ? gpu.allocate_on(stream, bytes) : gpu.allocate(bytes);
   for (const auto& [key, item] : missing) {
     const auto& [memory, offset] = item;
+    check_interrupt();
     // A copy from ordinary host memory has read all of it by the time the call returns.
     enqueue_copy(block.get() + offset, memory->pack().data(), memory->bytes, stream);
   }

@@ -1,4 +1,5 @@
 #include "cuda/workers.h"
+#include "burnish/interrupt.h"
 
 #include <sched.h>
 
@@ -12,26 +13,37 @@ namespace burnish::cuda {
 void work_in_parallel(size_t count, const std::function<void(size_t)>& work, const ProgressCallback& progress,
                       std::string_view stage) {
   if (count == 0) return;
+  check_interrupt();
   cpu_set_t cores;
   const size_t threads = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
   std::atomic<size_t> next = 0, done = 0;
+  std::atomic<bool> has_failed = false;
+  struct Stopped {};
   const auto stopping_on_error = [&](const auto& action) {
     try {
       action();
+    } catch (const Stopped&) {
+      return;
     } catch (...) {
       next = count;
+      has_failed = true;
       throw;
     }
   };
   std::vector<std::future<void>> workers;
   while (workers.size() < std::min(threads, count))
     workers.push_back(std::async(std::launch::async, stopping_on_error, [&] {
+      const InterruptScope scope([&] {
+        if (has_failed) throw Stopped();
+      });
       for (size_t index = next++; index < count; index = next++, ++done) work(index);
     }));
   stopping_on_error([&] {
     for (std::future<void>& worker : workers) {
-      while (worker.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready)
+      while (worker.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready) {
+        check_interrupt();
         if (progress) progress(stage, done, count);
+      }
       worker.get();
     }
   });

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "base/message.h"
+#include "burnish/interrupt.h"
 #include "ir/ops/checks.h"
 #include "ir/ops/elementwise.h"
 
@@ -123,6 +124,7 @@ std::vector<TensorType> Graph::infer(const Node& node) const {
 }
 
 std::vector<ValueId> Graph::add_node(OpPtr op, std::vector<ValueId> inputs, std::vector<std::string> layers) {
+  check_interrupt();
   Node node{std::move(op), std::move(inputs), {}, std::move(layers)};
   for (TensorType& type : infer(node)) node.outputs.push_back(add_value(*this, {}, std::move(type)));
   return nodes.emplace_back(std::move(node)).outputs;

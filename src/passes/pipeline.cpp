@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "base/message.h"
+#include "burnish/interrupt.h"
 #include "passes/passes.h"
 #include "passes/quantizers.h"
 
@@ -53,6 +54,7 @@ void optimize(ir::Graph& graph) {
   const bool debug = std::getenv("BURNISH_DEBUG") != nullptr;
   remove_dead(graph);
   for (const Pass& pass : kPipeline) {
+    check_interrupt();
     pass.run(graph);
     remove_dead(graph);
     if (debug) verify_after(pass, graph);

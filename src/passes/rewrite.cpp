@@ -6,6 +6,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "burnish/interrupt.h"
 #include "ir/expr_terms.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/normalize.h"
@@ -27,6 +28,7 @@ void Sweep::run(Graph& graph, const Rule& rule) {
   std::vector<ValueId> replacements(graph.values.size());
   std::iota(replacements.begin(), replacements.end(), 0);
   for (Node& node : std::exchange(graph.nodes, {})) {
+    check_interrupt();
     for (ValueId& input : node.inputs) input = replacements[input];
     const ValueId old = node.outputs.front();
     const Replacement fresh = node.outputs.size() == 1 ? rule(sweep, node) : std::nullopt;

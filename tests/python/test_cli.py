@@ -316,4 +316,4 @@ def test_a_kill_during_a_save_leaves_the_old_file(model, engine, tmp_path):
     result = call("build", model, "-o", target, "--device", "cpu", preexec_fn=die_halfway)
     assert result.returncode == -signal.SIGXFSZ
     assert target.read_bytes() == old
-    assert [path.stat().st_size for path in tmp_path.glob(".burnish-*.tmp")] == [len(old) // 2]
+    assert not list(tmp_path.glob(".burnish-*"))
