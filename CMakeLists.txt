@@ -65,7 +65,11 @@ foreach(folder src/cli python examples)
   endif()
 endforeach()
 
-include(cmake/install.cmake)
+if(SKBUILD)
+  include(cmake/wheel.cmake)
+else()
+  include(cmake/install.cmake)
+endif()
 
 if(BURNISH_TESTS)
   enable_testing()

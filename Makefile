@@ -10,7 +10,10 @@ RUN = PYTHONPATH=build/python .venv/bin/python
 CTEST = ctest --test-dir build --output-on-failure --no-tests=error
 CXX_FILES = $(shell find $(wildcard examples include python src tests) -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
 
-.PHONY: build build-tests demo test test-slow test-gpu bench lint format packages lint-packages
+# With relative paths in ccache's keys, and the same name for the compiler, a wheel reuses the objects in build/.
+export CCACHE_BASEDIR ?= $(CURDIR)
+
+.PHONY: build build-tests wheel demo test test-wheel test-slow test-gpu bench lint format packages lint-packages
 .NOTPARALLEL:
 
 build: build/build.ninja $(VENV)
@@ -18,6 +21,12 @@ build: build/build.ninja $(VENV)
 
 build-tests: build/build.ninja $(VENV)
 	cmake --build build
+
+# auditwheel puts the system's libraries inside, but for libgomp: a second copy beside PyTorch's ruins both.
+wheel: $(VENV)
+	rm -rf dist build-wheel/plain
+	CXX=$${CXX:-c++} .venv/bin/python -m pip wheel . --no-deps --no-build-isolation -C build-dir=build-wheel -w build-wheel/plain
+	PATH="$(CURDIR)/.venv/bin:$$PATH" auditwheel repair --exclude libgomp.so.1 -w dist build-wheel/plain/*.whl
 
 demo: build
 	$(RUN) examples/demo.py $(ARGS)
@@ -28,6 +37,9 @@ bench: build
 test: build-tests
 	$(CTEST)
 	$(RUN) -m pytest $(ARGS)
+
+test-wheel: build wheel
+	$(RUN) -m pytest -m wheel $(ARGS)
 
 test-slow: build
 	$(RUN) -m pytest -m slow $(ARGS)

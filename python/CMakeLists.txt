@@ -2,8 +2,14 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 burnish_find_python_package(nanobind_folder nanobind)
 find_package(nanobind CONFIG REQUIRED HINTS ${nanobind_folder}/cmake)
 
+# With Python 3.12 or later, one module serves every later version too. nanobind asks for this target, which CMake only
+# has from 3.26 on, and which on Linux is the same as the other.
+if(NOT TARGET Python::SABIModule)
+  add_library(Python::SABIModule ALIAS Python::Module)
+endif()
+
 # The call path is timed in nanoseconds, so it is not built for size.
-nanobind_add_module(burnish_python NOMINSIZE NB_SUPPRESS_WARNINGS
+nanobind_add_module(burnish_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
                     src/arrays.cpp src/module.cpp src/network.cpp src/operators.cpp src/profile.cpp src/runner.cpp
                     src/frames.cpp src/precision.cpp src/prune.cpp src/serving.cpp src/torch.cpp)
 target_link_libraries(burnish_python PRIVATE burnish)
@@ -11,8 +17,9 @@ target_compile_definitions(burnish_python PRIVATE BURNISH_VERSION="${PROJECT_VER
 
 # The build folder holds an importable package. Its sources are copied, so that it still works when moved.
 set(package ${PROJECT_BINARY_DIR}/python/burnish)
-set_target_properties(burnish_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package}
-                                                INSTALL_RPATH $ORIGIN)
+set_target_properties(burnish_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
+# One left by a build without the stable ABI would be imported in its place.
+file(REMOVE ${package}/_core.${Python_SOABI}.so)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/burnish
      burnish/*.py burnish/*.pyi burnish/py.typed)
 set(copies)
@@ -23,5 +30,3 @@ foreach(source ${sources})
 endforeach()
 add_custom_target(burnish_python_sources DEPENDS ${copies})
 add_dependencies(burnish_python burnish_python_sources)
-
-install(TARGETS burnish_python burnish LIBRARY DESTINATION burnish COMPONENT python EXCLUDE_FROM_ALL)

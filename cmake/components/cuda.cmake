@@ -2,15 +2,17 @@
 burnish_find_python_package(wheels nvidia)
 set(roots ${wheels}/cu13 ${wheels}/cuda_runtime ${wheels}/cuda_nvrtc ${wheels}/cuda_nvcc ${wheels}/cublas ${wheels}/cudnn
           $ENV{CUDA_HOME} /usr/local/cuda)
-set(library_dirs)
 foreach(header cuda.h nvrtc.h)
   string(MAKE_C_IDENTIFIER "BURNISH_${header}_DIR" variable)
   find_path(${variable} ${header} HINTS ${roots} PATH_SUFFIXES include REQUIRED)
   target_include_directories(burnish_core SYSTEM PUBLIC ${${variable}})
 endforeach()
+
+# A build remembers where the libraries were, as a last resort. A wheel is for other machines, so it does not.
+set(library_dirs)
 foreach(root ${roots})
   foreach(folder ${root}/lib ${root}/lib64)
-    if(IS_DIRECTORY ${folder})
+    if(IS_DIRECTORY ${folder} AND NOT SKBUILD)
       file(REAL_PATH ${folder} folder)
       list(APPEND library_dirs "\"${folder}\"")
     endif()

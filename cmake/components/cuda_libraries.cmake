@@ -25,3 +25,8 @@ burnish_use_nvidia_library(cuBLASLt HEADERS cublasLt.h SOURCES cublaslt.cpp)
 burnish_use_nvidia_library(cuDNN HEADERS cudnn.h cudnn_frontend.h SOURCES cudnn.cpp library_cudnn.cpp)
 # The frontend only describes problems, and optimising it would take most of the build's time.
 set_property(SOURCE src/cuda/tactics/library_cudnn.cpp APPEND PROPERTY COMPILE_OPTIONS -O0)
+# Its messages quote __FILE__, which would put this machine's paths into a wheel.
+if(BURNISH_cudnn_frontend_h_DIR)
+  file(REAL_PATH ${BURNISH_cudnn_frontend_h_DIR} frontend)
+  set_property(SOURCE src/cuda/tactics/library_cudnn.cpp APPEND PROPERTY COMPILE_OPTIONS -fmacro-prefix-map=${frontend}/=)
+endif()

@@ -13,8 +13,10 @@ namespace {
 /// Beside the work that fills a larger output, allocating it takes no time worth the memory of a spare.
 constexpr size_t max_spare_bytes = 1 << 20;
 
-std::span<PyObject* const> items_of(const nb::tuple& tuple) {
-  return {PySequence_Fast_ITEMS(tuple.ptr()), static_cast<size_t>(PyTuple_GET_SIZE(tuple.ptr()))};
+std::vector<PyObject*> items_of(const nb::tuple& tuple) {
+  std::vector<PyObject*> items(tuple.size());
+  for (size_t i = 0; i < items.size(); ++i) items[i] = PyTuple_GetItem(tuple.ptr(), static_cast<Py_ssize_t>(i));
+  return items;
 }
 
 std::string names_of(const std::vector<TensorInfo>& tensors) {
@@ -31,7 +33,7 @@ bool fits(const TorchTensor& output, DType dtype, const Sizes& shape, Device dev
 }  // namespace
 
 nb::object Runner::call(const nb::tuple& positional, const nb::dict& named) {
-  const Arguments given = items_of(positional);
+  const std::vector<PyObject*> given = items_of(positional);
   const bool in_order = given.size() == engine().inputs().size() && named.empty();
   std::vector<nb::object> outputs = in_order ? execute(given) : execute(bind(positional, named));
   if (outputs.size() == 1) return std::move(outputs[0]);
@@ -67,12 +69,11 @@ Profile Runner::profile(const nb::args& positional, const nb::kwargs& named) con
 
 std::vector<PyObject*> Runner::bind(const nb::tuple& positional, const nb::dict& named) const {
   const std::vector<TensorInfo>& inputs = engine().inputs();
-  const Arguments given = items_of(positional);
-  if (given.size() > inputs.size()) {
-    throw Error(std::to_string(given.size()) + " inputs were given, but the engine takes " +
+  std::vector<PyObject*> arguments = items_of(positional);
+  if (arguments.size() > inputs.size()) {
+    throw Error(std::to_string(arguments.size()) + " inputs were given, but the engine takes " +
                 std::to_string(inputs.size()) + ": " + names_of(inputs));
   }
-  std::vector<PyObject*> arguments(given.begin(), given.end());
   arguments.resize(inputs.size());
   for (const auto [name, value] : named) {
     const size_t index = engine().input_index(nb::str(name).c_str());

@@ -23,8 +23,8 @@ void* open_nvrtc() {
   void* library =
       newest_major >= 13 ? open_library({"libnvrtc.so.13", "libnvrtc.so.12"}) : open_library({"libnvrtc.so.12"});
   if (!library)
-    fail("building for a GPU needs NVRTC {0}, which was not found: install the CUDA toolkit, or `pip install {1}`",
-         newest_major >= 13 ? "12 or 13" : "12", newest_major >= 13 ? "nvidia-cuda-nvrtc" : "nvidia-cuda-nvrtc-cu12");
+    fail("building for a GPU needs NVRTC {0}, which was not found: install the CUDA toolkit, or the extra burnish[{1}]",
+         newest_major >= 13 ? "12 or 13" : "12", newest_major >= 13 ? "cuda13" : "cuda12");
   return library;
 }
 

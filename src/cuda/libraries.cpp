@@ -2,8 +2,10 @@
 
 #include <dlfcn.h>
 
+#include <cstdlib>
 #include <filesystem>
 #include <mutex>
+#include <sstream>
 #include <vector>
 
 #include "base/message.h"
@@ -29,8 +31,12 @@ void* open_library(std::initializer_list<std::string> sonames) {
     if (void* library = dlopen(soname.c_str(), RTLD_LAZY | RTLD_NOLOAD)) return library;
   const std::lock_guard lock(mutex);
   std::vector<std::filesystem::path> search = directories;
-  search.emplace_back();  // a bare soname makes the loader search the system
-  search.insert(search.end(), {BURNISH_CUDA_LIBRARY_DIRS});
+  const char* listed = std::getenv("BURNISH_LIBRARY_PATH");
+  std::istringstream list(listed ? listed : "");
+  for (std::string directory; std::getline(list, directory, ':');)
+    if (!directory.empty()) search.emplace_back(directory);
+  // With no directory, the loader searches the system.
+  for (const char* directory : {"", BURNISH_CUDA_LIBRARY_DIRS}) search.emplace_back(directory);
   for (const auto& directory : search)
     for (const std::string& soname : sonames)
       if (void* library = dlopen((directory / soname).c_str(), RTLD_LAZY)) return library;

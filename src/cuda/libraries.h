@@ -6,8 +6,9 @@
 
 namespace burnish::cuda {
 
-/// The first of `sonames` that is already loaded, or else in a directory given to `add_library_directory`, or else on
-/// the system's path, or else where the build found it. Null if there is none. It stays loaded.
+/// The first of `sonames` that is already loaded, or else in a directory given to `add_library_directory`, or else in
+/// one that BURNISH_LIBRARY_PATH lists, on the system's path, or where the build found it. Null if there is none. It
+/// stays loaded.
 void* open_library(std::initializer_list<std::string> sonames);
 
 /// Throws if the library lacks the symbol.
