@@ -25,7 +25,7 @@ build-tests: build/build.ninja $(VENV)
 # auditwheel puts the system's libraries inside, but for libgomp: a second copy beside PyTorch's ruins both.
 wheel: $(VENV)
 	rm -rf dist build-wheel/plain
-	CXX=$${CXX:-c++} .venv/bin/python -m pip wheel . --no-deps --no-build-isolation -C build-dir=build-wheel -w build-wheel/plain
+	CXX=$${CXX:-c++} SKBUILD_BUILD_DIR=build-wheel .venv/bin/python -m pip wheel . --no-deps --no-build-isolation -w build-wheel/plain
 	PATH="$(CURDIR)/.venv/bin:$$PATH" auditwheel repair --exclude libgomp.so.1 -w dist build-wheel/plain/*.whl
 
 demo: build
