@@ -30,7 +30,7 @@ CLI::Validator without_sign() {
 
 void add_model_options(CLI::App& app, ModelArguments& model) {
   app.add_option_function<std::string>(
-         "MODEL", [&](const std::string& path) { model.path = path; }, "An ONNX model or an engine")
+         "MODEL", [&](const std::string& path) { model.path = path; }, "An ONNX model, a Caffe .prototxt or an engine")
       ->required()
       ->type_name("FILE");
   const auto add = [&](const char* name, auto& variable, const char* type, const char* help) {

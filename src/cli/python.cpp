@@ -20,7 +20,8 @@ try:
     from burnish.serve.__main__ import main
 except ImportError as error:
     sys.exit(f"burnish: error: 'burnish {sys.argv[1]}' needs Burnish's Python package, which {sys.executable} cannot "
-             f"import ({error}); run pip install 'burnish[serve]', or name another Python in BURNISH_PYTHON")
+             f"import ({error}); run pip install '.[serve]' in Burnish's sources, or name another Python in "
+             "BURNISH_PYTHON")
 main())";
 
 void put_first_on_python_path(const fs::path& folder) {

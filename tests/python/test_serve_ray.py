@@ -245,8 +245,8 @@ def test_mistakes_are_refused_before_ray_starts(tmp_path, lookup):
     python.write_text(f'#!/bin/sh\nexec {sys.executable} -S "$@"\n')
     python.chmod(0o755)
     without_packages = os.environ | {"BURNISH_PYTHON": str(python)}
-    assert "pip install 'burnish[serve]'" in refuse("serve", lookup, env=without_packages)
+    assert "pip install '.[serve]'" in refuse("serve", lookup, env=without_packages)
     (tmp_path / "numpy").symlink_to(Path(np.__file__).parent)
     assert "serve extra" in refuse("serve", lookup, env=without_packages | {"PYTHONPATH": str(tmp_path)})
     python.write_text(f'#!/bin/sh\nexec {sys.executable} -I "$@"\n')
-    assert "pip install 'burnish[serve]'" in refuse("serve", lookup, env=without_packages)
+    assert "pip install '.[serve]'" in refuse("serve", lookup, env=without_packages)
