@@ -4,16 +4,16 @@
 #include <cmath>
 #include <numeric>
 #include <span>
+#include <sstream>
 
-#include "files.h"
+#include "burnish/files.h"
 #include "messages.h"
 
 namespace burnish::cli {
 namespace {
 
 std::string trimmed(std::string_view line) {
-  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF", space = " \t";
-  if (line.starts_with(byte_order_mark)) line.remove_prefix(byte_order_mark.size());
+  constexpr std::string_view space = " \t";
   const size_t first = line.find_first_not_of(space);
   return first == line.npos ? "" : std::string(line.substr(first, line.find_last_not_of(space) + 1 - first));
 }
@@ -41,13 +41,8 @@ void print_row(std::span<const double> scores, size_t top, const std::optional<s
 }  // namespace
 
 Labels::Labels(const std::filesystem::path& path) : path_(path) {
-  const std::string text = read_bytes(path);
-  if (text.find('\0') != text.npos) fail("cannot read '{}': it is not UTF-8 text; save it as UTF-8", path.string());
-  for (size_t start = 0; start < text.size();) {
-    const size_t end = std::min(text.find_first_of("\r\n", start), text.size());
-    lines_.push_back(trimmed(std::string_view(text).substr(start, end - start)));
-    start = end + (text.compare(end, 2, "\r\n") == 0 ? 2 : 1);
-  }
+  std::istringstream text(read_text(path));
+  for (std::string line; std::getline(text, line);) lines_.push_back(trimmed(line));
   while (!lines_.empty() && lines_.back().empty()) lines_.pop_back();
 }
 

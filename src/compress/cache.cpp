@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
 #include <cmath>
 #include <iomanip>
 #include <sstream>
@@ -11,6 +10,7 @@
 #include "base/dtype.h"
 #include "base/files.h"
 #include "base/message.h"
+#include "burnish/files.h"
 #include "burnish/precision.h"
 #include "compress/survey.h"
 #include "passes/rewrite.h"
@@ -33,6 +33,14 @@ std::string model_digest(const ir::Graph& graph) {
     }
   }
   return digest(all);
+}
+
+/// Of the words alone, since editors and version control change the white space of a text file.
+std::string body_digest(const std::string& body) {
+  std::istringstream in(body);
+  std::string words;
+  for (std::string word; in >> word;) words += word + ' ';
+  return digest(words);
 }
 
 std::string request_digest(const Job& job, const SampleSet& samples) {
@@ -102,9 +110,10 @@ Calibration read_tensorrt_table(const Job& job, std::span<const Layer> layers, c
   std::map<std::string, float> steps;
   std::istringstream lines(text.substr(std::min(text.find('\n'), text.size())));
   for (std::string line; std::getline(lines >> std::ws, line);) {
-    const size_t colon = line.rfind(": ");
+    const size_t colon = std::min(line.rfind(':'), line.size());
+    std::istringstream scale(line.substr(colon));
     uint32_t bits = 0;
-    if (colon == line.npos || std::from_chars(&line[colon + 2], line.data() + line.size(), bits, 16).ec != std::errc())
+    if (std::string rest; !(scale.ignore() >> std::hex >> bits) || scale >> rest)
       fail("the line '{:.60}' is not a name and a scale", line);
     if (const auto step = std::bit_cast<float>(bits); std::isnormal(step) && step > 0)
       steps[line.substr(0, colon)] = step;
@@ -127,6 +136,7 @@ Calibration read_tensorrt_table(const Job& job, std::span<const Layer> layers, c
 
 std::optional<Calibration> parse(const Job& job, std::span<const Layer> layers, const SampleSet* samples,
                                  const std::string& text) {
+  if (text.empty()) fail("it is empty; supply samples to make it");
   if (text.starts_with("TRT-")) return read_tensorrt_table(job, layers, text);
   if (!text.starts_with(kMagic)) fail("it is neither Burnish's nor TensorRT's; name another file");
   const size_t body = std::min(text.find('\n'), text.size() - 1) + 1;
@@ -135,7 +145,7 @@ std::optional<Calibration> parse(const Job& job, std::span<const Layer> layers, 
   in >> checksum >> model >> precision >> request >> tolerance >> error >> storage;
 
   const auto mismatch = [&]() -> std::string {
-    if (checksum != digest(std::string_view(text).substr(body))) return "it is damaged";
+    if (checksum != body_digest(text.substr(body))) return "it is damaged";
     if (model != model_digest(job.graph)) return "it was made for other weights";
     if (precision != to_string(job.precision())) return "it was made for " + precision;
     if (samples) return request == request_digest(job, *samples) ? "" : "it was made from other samples or options";
@@ -165,7 +175,7 @@ std::optional<Calibration> parse(const Job& job, std::span<const Layer> layers, 
 std::optional<Calibration> read_cache(const Job& job, std::span<const Layer> layers, const SampleSet* samples) {
   const std::filesystem::path& path = job.options.calibration_cache;
   if (samples && (!std::filesystem::exists(path) || std::filesystem::is_empty(path))) return {};
-  const std::string text = read_file(path);
+  const std::string text = read_text(path);
   return naming_errors([&] { return fmt::format("cannot use the calibration cache '{}'", path.string()); },
                        [&] { return parse(job, layers, samples, text); });
 }
@@ -180,7 +190,7 @@ void write_cache(const Job& job, std::span<const Layer> layers, const SampleSet&
   for (const auto& [layer, reason] : calibration.near_range)
     out << std::quoted(layer) << ' ' << std::quoted(reason) << '\n';
   for (const Layer& layer : layers) write_layer(out, layer, calibration);
-  const std::string body = out.str(), head = fmt::format("{}{}\n", kMagic, digest(body));
+  const std::string body = out.str(), head = fmt::format("{}{}\n", kMagic, body_digest(body));
   write_file_atomically(job.options.calibration_cache, std::array<std::string_view, 2>{head, body});
 }
 

@@ -36,6 +36,7 @@ def test_declared_batch_is_only_a_hint(tmp_path):
     "text",
     [
         NET.replace("\n", "\r\n"),
+        ("# a comment\n" + NET).replace("\n", "\r"),
         "\ufeff" + NET,
         "\n\n" + NET.replace(" ", "\t\n\n").rstrip(),
         "# réseau {\n" + NET.replace("\n", ' # "a" }\n'),
@@ -45,7 +46,7 @@ def test_declared_batch_is_only_a_hint(tmp_path):
         NET.replace("kernel_size", 'weight_filler { type: "new" gain: 2 } engine: CUDNN kernel_size'),
         NET.replace("layer {", "layers { blobs_lr: 1").replace('"Convolution"', "CONVOLUTION"),
     ],
-    ids=["crlf", "bom", "blank", "comments", "quotes", "input_dim", "input_layer", "training_settings", "v1"],
+    ids=["crlf", "cr", "bom", "blank", "comments", "quotes", "input_dim", "input_layer", "training_settings", "v1"],
 )
 def test_forms_of_a_prototxt(text, tmp_path):
     assert_close(build(tmp_path, text)(X), EXPECTED)

@@ -167,7 +167,11 @@ def test_a_cache_stands_in_for_the_samples(tmp_path, capfd):
     ]:
         with pytest.raises(burnish.Error, match=message):
             build(model, precision, calibration_cache=cache, tolerance=tolerance)
-    cache.write_text(cache.read_text()[:-9])
+    text = cache.read_text()
+    for saved in (text.replace("\n", "\r\n"), "\ufeff" + text.rstrip(), text.replace("\n", " \n\n")):
+        cache.write_bytes(saved.encode())
+        np.testing.assert_array_equal(build(convnet(), "int8", calibration_cache=cache)(UNSEEN), first(UNSEEN))
+    cache.write_text(text[:-9])
     with pytest.raises(burnish.Error, match="damaged"):
         build(convnet(), "int8", calibration_cache=cache)
     build(convnet(), "int8", calibration=UNSEEN, calibration_cache=cache)

@@ -88,6 +88,12 @@ def test_trtexec_reads_tensorrts_table():
     assert [dtypes(engine)[name] for name in "aby"] == ["int8", "int8", "float32"]
     assert 1e-3 < error(engine(images(4, seed=2)), build("net.onnx")(images(4, seed=2))) < 0.03
 
+    Path("table").write_bytes(("\ufeffTRT-8601-EntropyCalibration2\n" + "".join(lines)).replace("\n", " \r").encode())
+    np.testing.assert_array_equal(build("net.onnx", "int8", calibration_cache="table")(images(4)), engine(images(4)))
+    Path("table").write_text("TRT-8601-EntropyCalibration2\npool: 0.0078\n")
+    with pytest.raises(burnish.Error, match=r"the line 'pool: 0\.0078' is not a name and a scale"):
+        build("net.onnx", "int8", calibration_cache="table")
+
 
 def test_a_processor_without_vnni_computes_the_same_function():
     build("net.onnx", "int8", calibration="arrays").save("e")

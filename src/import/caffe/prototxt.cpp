@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <map>
 
-#include "base/files.h"
 #include "base/message.h"
+#include "burnish/files.h"
 
 namespace burnish::caffe {
 namespace {
@@ -127,9 +127,7 @@ std::string LayerText::label() const { return fmt::format("{} layer '{}'", spec.
 std::string Prototxt::place(int line) const { return fmt::format("{}:{}", path.string(), line); }
 
 Prototxt read_prototxt(const std::filesystem::path& path) {
-  std::string text = read_file(path);
-  if (constexpr std::string_view mark = "\xEF\xBB\xBF"; text.starts_with(mark)) text.erase(0, mark.size());
-  if (text.find('\0') != std::string::npos) fail("'{}' is not text in UTF-8, as a prototxt must be", path.string());
+  const std::string text = read_text(path);
 
   Complaints complaints;
   TextFormat::ParseInfoTree places;
