@@ -6,6 +6,7 @@
 
 #include "base/message.h"
 #include "cpu/layout.h"
+#include "cpu/threads.h"
 
 namespace burnish::cpu::onednn {
 namespace {
@@ -89,8 +90,8 @@ struct Argument {
 /// A primitive as a kernel. Each copy makes oneDNN's handles for its arguments when first called, and then reuses them.
 class Call {
  public:
-  Call(dnnl::primitive primitive, std::vector<Argument> arguments)
-      : primitive_(std::move(primitive)), arguments_(std::move(arguments)) {}
+  Call(dnnl::primitive primitive, std::vector<Argument> arguments, bool holds_signals = false)
+      : primitive_(std::move(primitive)), arguments_(std::move(arguments)), holds_signals_(holds_signals) {}
 
   void operator()(void* const* addresses) {
     if (!stream_) {
@@ -101,6 +102,8 @@ class Call {
       }
     }
     for (size_t i = 0; i < memories_.size(); ++i) memories_[i].set_data_handle(addresses[i]);
+    std::optional<SignalsHeld> held;
+    if (holds_signals_) held.emplace();
     dnnl::error::wrap_c_api(dnnl_primitive_execute(primitive_.get(), stream_.get(), handles_.size(), handles_.data()),
                             "oneDNN could not run a primitive");
   }
@@ -108,6 +111,7 @@ class Call {
  private:
   dnnl::primitive primitive_;
   std::vector<Argument> arguments_;
+  bool holds_signals_;
   dnnl::stream stream_;
   std::vector<dnnl::memory> memories_;
   std::vector<dnnl_exec_arg_t> handles_;
@@ -116,11 +120,12 @@ class Call {
 Primitive to_primitive(const dnnl::primitive_desc& description, const char* operation,
                        std::vector<Argument> arguments) {
   const std::string name = description.impl_info_str();
+  const bool calls_gemm = (":" + name).find(":gemm:") != std::string::npos;
   return {.tactic = std::string("onednn ") + operation + " " + name,
           .is_reference = name.starts_with("ref"),
           .scratch_bytes = description.scratchpad_desc().get_size(),
-          .make_kernel = [description, arguments = std::move(arguments)] {
-            return Call(dnnl::primitive(description), arguments);
+          .make_kernel = [description, calls_gemm, arguments = std::move(arguments)] {
+            return Call(dnnl::primitive(description), arguments, calls_gemm);
           }};
 }
 

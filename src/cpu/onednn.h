@@ -25,7 +25,7 @@ struct Rows {
 };
 
 /// c [m, n] = scale * a [m, k] times b, which is [k, n], or [n, k] if `b_is_transposed`. Inside a parallel region it
-/// runs on the calling thread alone.
+/// runs on the calling thread alone. It needs `SignalsHeld`.
 void multiply(Rows a, Rows b, bool b_is_transposed, Rows c, int64_t m, int64_t n, int64_t k, float scale);
 
 bool can_reorder(DType dtype);

@@ -2,7 +2,9 @@
 
 #include <omp.h>
 
+#include <csignal>
 #include <exception>
+#include <optional>
 #include <vector>
 
 #include "base/parallel.h"
@@ -26,6 +28,9 @@ constexpr unsigned kFlush = 0;
 unsigned denormal_mode() { return 0; }
 void set_denormal_mode(unsigned) {}
 #endif
+
+/// The mask from before the thread held signals.
+thread_local std::optional<sigset_t> outer_signals;
 
 }  // namespace
 
@@ -65,6 +70,22 @@ TeamScope::TeamScope(int threads, bool flush_denormals)
 TeamScope::~TeamScope() {
   if (mode_ != outer_mode_) set_denormal_mode(outer_mode_);
   omp_set_num_threads(outer_threads_);
+}
+
+SignalsHeld::SignalsHeld() {
+  sigset_t held;
+  sigfillset(&held);
+  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&held, fault);
+#pragma omp parallel
+  pthread_sigmask(SIG_BLOCK, &held, &outer_signals.emplace());
+}
+
+SignalsHeld::~SignalsHeld() {
+#pragma omp parallel
+  if (outer_signals) {
+    pthread_sigmask(SIG_SETMASK, &*outer_signals, nullptr);
+    outer_signals.reset();
+  }
 }
 
 }  // namespace burnish::cpu

@@ -45,4 +45,14 @@ class TeamScope {
   unsigned outer_mode_, mode_;
 };
 
+/// While it lives, signals wait for the caller's team. oneDNN's FP32 `gemm` kernels point the stack at a buffer on the
+/// heap, so a handler that ran during one, as for Ctrl-C or a timer, would overwrite what lies below that buffer.
+class SignalsHeld {
+ public:
+  SignalsHeld();
+  ~SignalsHeld();
+  SignalsHeld(const SignalsHeld&) = delete;
+  SignalsHeld& operator=(const SignalsHeld&) = delete;
+};
+
 }  // namespace burnish::cpu

@@ -81,6 +81,7 @@ struct Attend {
 
   void operator()(void* const* addresses) const {
     const int64_t blocks = ceil_div(queries, block);
+    const SignalsHeld held;
     share_tasks(heads * blocks, workers, [&](int64_t worker, int64_t task) {
       run_block(addresses, worker, task / blocks, task % blocks * block);
     });
