@@ -27,4 +27,13 @@ void share_between_threads(int64_t count, const std::function<void(int64_t, int6
   }
 }
 
+void share_in_rounds(int64_t count, int64_t cost, const std::function<void(int64_t, int64_t)>& body) {
+  constexpr int64_t kCostForEachThread = 1 << 24;
+  const int64_t round = std::max<int64_t>(kCostForEachThread / std::max<int64_t>(cost, 1), 1) * omp_get_max_threads();
+  if (count <= round) return share_between_threads(count, body);
+  for (int64_t first = 0; first < count; first += round)
+    share_between_threads(std::min(round, count - first),
+                          [&](int64_t begin, int64_t end) { body(first + begin, first + end); });
+}
+
 }  // namespace burnish

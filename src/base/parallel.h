@@ -9,7 +9,10 @@ namespace burnish {
 /// Calls `body(begin, end)` on ranges that cover [0, count), one for each thread. `body` must not throw.
 void share_between_threads(int64_t count, const std::function<void(int64_t, int64_t)>& body);
 
-/// `share_between_threads`, except that work too small to repay waking threads stays on the caller's. `cost` is roughly
+/// The same, but long work goes in rounds, between which it can be interrupted.
+void share_in_rounds(int64_t count, int64_t cost, const std::function<void(int64_t, int64_t)>& body);
+
+/// `share_in_rounds`, except that work too small to repay waking threads stays on the caller's. `cost` is roughly
 /// the elements that one index touches.
 template <class Body>
 void parallel_ranges(int64_t count, int64_t cost, const Body& body) {
@@ -18,7 +21,7 @@ void parallel_ranges(int64_t count, int64_t cost, const Body& body) {
   if (count == 1 || static_cast<double>(count) * static_cast<double>(cost) < kWorthThreads)
     body(int64_t{0}, count);
   else
-    share_between_threads(count, std::cref(body));
+    share_in_rounds(count, cost, std::cref(body));
 }
 
 }  // namespace burnish

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "burnish/interrupt.h"
 #include "compress/clipping.h"
 
 namespace burnish::compress {
@@ -49,6 +50,7 @@ class Equalizer {
     std::vector<Fit> best(methods.size(), {{dtype, {1}, seen_.axis()}, std::numeric_limits<double>::infinity()});
     if (std::ranges::max(ranges_) == 0) return best;
     for (const Balance& balance : std::span(kBalances).first(needs_one_step ? 1 : std::size(kBalances))) {
+      check_interrupt();
       const Vector units = units_for(balance);
       const Histogram histogram = merged(units);
       const double of_weights = weight_noise(units);
@@ -68,6 +70,7 @@ class Equalizer {
     Reading reading{&filters, std::vector<float>(filters.count * filters.channels)};
     Vector energies(gains_.size());
     for (int64_t k = 0; k < filters.count; ++k) {
+      check_interrupt();
       double* energy = &energies[filters.first_channel(k)];
       for (int64_t c = 0; c < filters.channels; ++c) {
         float& peak = reading.peaks[k * filters.channels + c];

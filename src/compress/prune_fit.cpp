@@ -5,6 +5,7 @@
 #include <random>
 
 #include "base/message.h"
+#include "burnish/interrupt.h"
 #include "ir/ops/product.h"
 #include "passes/pipeline.h"
 #include "passes/rewrite.h"
@@ -166,6 +167,7 @@ void install(Graph& graph, Node& node, const Kept& kept, const Solution& solutio
   const size_t run = weights.bytes() / shape[0] / shape[1];
   const char* next = solution.weights.data<char>();
   for (size_t i = 0; i < kept.filters.size(); ++i) {
+    check_interrupt();
     shift.data<float>()[kept.filters[i]] = solution.shift.data<float>()[i];
     for (const int64_t channel : kept.channels) {
       std::copy_n(next, run, weights.data<char>() + (kept.filters[i] * shape[1] + channel) * run);

@@ -54,6 +54,7 @@ class Multiplier {
 Matrix two_of_four(const Matrix& weights, int64_t stride) {
   Matrix mask = Matrix::Ones(weights.rows(), weights.cols());
   for (int64_t start = 0; start < weights.size(); start += 4 * stride) {
+    check_interrupt();
     for (int64_t first = start; first < start + stride; ++first) {
       std::array four{first, first + stride, first + 2 * stride, first + 3 * stride};
       std::ranges::sort(four, {}, [&](int64_t i) { return std::abs(weights(i)); });
@@ -68,10 +69,13 @@ Matrix conjugate_gradients(const std::function<Matrix(const Matrix&)>& apply, co
                            const Matrix& mask) {
   constexpr int kSteps = 20;
   const auto ratio = [](float top, float bottom) { return bottom > 0 ? top / bottom : 0; };
-  Matrix x = start.cwiseProduct(mask), residual = (b - apply(x)).cwiseProduct(mask), direction = residual;
+  Matrix x = start.cwiseProduct(mask), residual = (b - apply(x)).cwiseProduct(mask);
+  check_interrupt();
+  Matrix direction = residual;
   for (int step = 0; step < kSteps; ++step) {
     const Matrix applied = apply(direction).cwiseProduct(mask);
     for (int64_t i = 0; i < x.cols(); ++i) {
+      check_interrupt();
       const float before = residual.col(i).squaredNorm(), length = ratio(before, direction.col(i).dot(applied.col(i)));
       x.col(i) += length * direction.col(i);
       residual.col(i) -= length * applied.col(i);
@@ -110,7 +114,9 @@ Matrix solve_ridge(const View& x, const View& y, const Matrix& start, std::optio
   // The fewer rows there are for each feature, the more of a close fit would be chance.
   const float ridge = 1e-3F + 0.25F * static_cast<float>(x.cols()) / static_cast<float>(x.rows());
   const Matrix b = multiply(x, y) + ridge * start;
+  check_interrupt();
   const Matrix mask = sparse_stride ? two_of_four(start, *sparse_stride) : Matrix::Ones(start.rows(), start.cols());
+  check_interrupt();
   if (2 * x.rows() < x.cols()) {  // the Gram matrix would be far larger than the rows are
     const Matrix turned = x.transpose();
     const auto apply = [&](const Matrix& w) -> Matrix { return multiply(x, multiply(turned, w)) + ridge * w; };
@@ -142,6 +148,7 @@ Solution solve(const Regression& problem, const Load& load) {
   Solution solution{Tensor(DType::f32, problem.weights.shape()), Tensor(DType::f32, {y.cols()})};
   View weights = view(solution.weights);
   weights = solve_ridge(x, y, start, problem.sparse_stride, multiply);
+  check_interrupt();
   weights.array().colwise() /= lengths.transpose().array();
   for (int64_t i = 0; i < y.cols(); ++i) solution.shift.data<float>()[i] = y_means[i] - x_means.dot(weights.col(i));
   return solution;

@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "base/message.h"
+#include "base/parallel.h"
 
 namespace burnish::cpu {
 
@@ -16,6 +17,15 @@ Tensor allocate_pages(size_t bytes) {
   if (posix_memalign(&memory, kHugePage, bytes) != 0) fail("out of memory: cannot allocate {} bytes", bytes);
   madvise(memory, bytes - bytes % kHugePage, MADV_HUGEPAGE);  // Only advice, so a refusal is no error.
   return Tensor::view(memory, DType::u8, shape, {}, {}, std::shared_ptr<void>(memory, std::free));
+}
+
+Tensor allocate_touched_pages(size_t bytes) {
+  constexpr int64_t kPage = 4096;
+  Tensor memory = allocate_pages(bytes);
+  parallel_ranges(static_cast<int64_t>(bytes) / kPage, kPage, [&](int64_t begin, int64_t end) {
+    for (int64_t page = begin; page < end; ++page) memory.data<char>()[page * kPage] = 0;
+  });
+  return memory;
 }
 
 std::list<Tensor> ArenaPool::take(size_t bytes) {

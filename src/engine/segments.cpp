@@ -6,6 +6,7 @@
 
 #include "base/indexing.h"
 #include "base/message.h"
+#include "burnish/interrupt.h"
 #include "ir/ops/control.h"
 
 namespace burnish::engine {
@@ -257,6 +258,7 @@ class Segments::Call {
                               {backend_, stream_, loop.goes_on[0] == 1 ? limit : std::min(limit, kFirstGuess)});
     int64_t step = 0;
     for (; step < limit && size(step == 0 ? loop.starts[0] : loop.goes_on[0]) != 0; ++step) {
+      check_interrupt();
       for (size_t i = 0; i < own.size(); ++i)
         give(own[i], {i < state.size() ? state[i] : pick(scanned[i - state.size()], step)});
       for (size_t i = 0; i < parts.size(); ++i)

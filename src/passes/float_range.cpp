@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "base/message.h"
+#include "burnish/interrupt.h"
 
 namespace burnish::passes {
 
@@ -14,6 +15,7 @@ FloatRange FloatRange::of(DType dtype) {
 }
 
 double peak_magnitude(const Tensor& tensor) {
+  check_interrupt();
   // Magnitudes are ordered as their bits are, and a maximum of integers vectorises where one of floats does not.
   constexpr int32_t kMagnitude = 0x7fffffff, kInfinity = 0x7f800000;
   const float* values = tensor.data<float>();

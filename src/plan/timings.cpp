@@ -54,12 +54,18 @@ size_t export_timings(const fs::path& path) {
   std::ranges::sort(names);
 
   std::string entries;
+  size_t count = 0;
   for (const std::string& name : names) {
-    const std::string bytes = read_file(folder / name);
-    entries += fmt::format("{} {}\n{}", name, bytes.size(), bytes);
+    try {
+      const std::string bytes = read_file(folder / name);
+      entries += fmt::format("{} {}\n{}", name, bytes.size(), bytes);
+      ++count;
+    } catch (const Error& error) {  // another build may have trimmed the cache meanwhile
+      log_message(LogLevel::debug, "a timing is left out: {}", error.what());
+    }
   }
   write_file_atomically(path, std::array<std::string_view, 2>{kFirstLine, entries});
-  return names.size();
+  return count;
 }
 
 std::optional<size_t> import_timings(const fs::path& path) {

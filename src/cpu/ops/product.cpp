@@ -189,7 +189,7 @@ Place place_weights(Planner& planner, const Lowering& lowering, const Primitive&
   if (packing && planner.is_constant(lowering.weights)) {
     return planner.convert_constant(lowering.weights, packing->form, [&](const Tensor& source) {
       const Tensor plain = source.to(dtype);
-      Tensor packed = allocate_pages(packing->bytes);
+      Tensor packed = allocate_touched_pages(packing->bytes);
       packing->make_kernel()(std::array{plain.data(), packed.data()}.data());
       return packed;
     });

@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "base/message.h"
+#include "burnish/interrupt.h"
 #include "import/onnx/context.h"
 #include "import/onnx/source.h"
 
@@ -140,6 +141,7 @@ DType to_dtype(int64_t code) {
 }
 
 Tensor Model::Source::read(const TensorProto& stored) const try {
+  check_interrupt();
   Tensor tensor = decode(stored, *this);
   if (tensor.dtype() != DType::boolean) return tensor;
   // A file may hold any byte for true, and a C++ bool may not.

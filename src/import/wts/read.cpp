@@ -7,6 +7,7 @@
 
 #include "base/files.h"
 #include "base/message.h"
+#include "burnish/interrupt.h"
 #include "burnish/weights.h"
 
 namespace burnish {
@@ -178,8 +179,7 @@ Weights read_wts(const std::filesystem::path& path) {
   const int64_t declared = naming_errors(place, [&] { return reader.read_header(); });
   const std::string header = place();
   naming_errors(place, [&] {
-    while (reader.read_tensor(weights)) {
-    }
+    while (reader.read_tensor(weights)) check_interrupt();
   });
   if (std::ssize(weights.tensors) != declared) {
     fail("{}: it declares {} tensors, but the file has {}", header, declared, weights.tensors.size());
