@@ -1,6 +1,5 @@
 """Faults that users report against other converters, where no other file has a test on each device."""
 
-import ctypes
 import gc
 import io
 
@@ -9,6 +8,7 @@ import numpy as np
 import onnx
 import pytest
 import torch
+from faults_support import allocated_on_the_host
 from onnx import helper
 from test_torch import Function, assert_matches, assert_matches_or_refuses
 from torch import nn
@@ -162,16 +162,6 @@ def test_the_second_build_times_nothing_and_gives_the_same_bits(device, tmp_path
     assert ("timing kernels" in first_stages) == (device == "cuda")
     assert not any("timing" in stage for stage in second_stages)
     assert torch.equal(first, second)
-
-
-def allocated_on_the_host():
-    class Mallinfo(ctypes.Structure):
-        _fields_ = (("counts", ctypes.c_size_t * 10),)
-
-    mallinfo = ctypes.CDLL(None).mallinfo2
-    mallinfo.restype = Mallinfo
-    counts = mallinfo().counts
-    return counts[4] + counts[7]  # hblkhd and uordblks
 
 
 def test_memory_levels_off(device, tmp_path):

@@ -1,0 +1,28 @@
+#include <gtest/gtest.h>
+#include <malloc.h>
+
+#include "faults/models.h"
+
+namespace burnish::testing {
+namespace {
+
+int64_t allocated_bytes() {
+  const struct mallinfo2 heap = mallinfo2();
+  return static_cast<int64_t>(heap.uordblks + heap.hblkhd);
+}
+
+TEST(Memory, IsFlatOver100000Calls) {
+  Network net;
+  net.mark_output(net.softmax(net.matmul(net.input("x", {"batch", 8}), net.constant(random_tensor({8, 8}, 0)))), "y");
+  const Context context(build(net, {.device = Device::cpu()}));
+  const std::array inputs{random_tensor({1, 8}, 0), random_tensor({2, 8}, 0), random_tensor({3, 8}, 0)};
+  const auto after = [&](int calls) {
+    for (int call = 0; call < calls; ++call) context.run({inputs[call % inputs.size()]});
+    return allocated_bytes();
+  };
+  const int64_t warm = after(1000);
+  EXPECT_LT(after(100'000) - warm, 100'000) << "less than a byte for each call";
+}
+
+}  // namespace
+}  // namespace burnish::testing
