@@ -108,6 +108,9 @@ struct LoadOptions {
   /// Whether to plan again, or to fail, when the engine holds no plan that suits the device.
   bool replan = true;
   ProgressCallback progress;
+  /// Drops the saved plans, which hold GPU machine code, and plans again from the graph. Set it for a file that you
+  /// would not run as a program.
+  bool discard_plans = false;
 };
 
 /// One kernel or library call of a plan.

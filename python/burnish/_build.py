@@ -135,10 +135,16 @@ def build(
 
 
 def load(
-    path: str | os.PathLike[str], *, device: str = "auto", replan: bool = True, progress: bool | ProgressCallback = True
+    path: str | os.PathLike[str],
+    *,
+    device: str = "auto",
+    replan: bool = True,
+    discard_plans: bool = False,
+    progress: bool | ProgressCallback = True,
 ) -> Engine:
     """Opens a file that `Engine.save` wrote.
 
     If it holds no plan that suits `device`, one is made; with `replan=False` that is an error instead.
+    Saved plans hold GPU code. For a file that you would not run as a program, `discard_plans` drops them unread.
     """
-    return _core.load(path, str(device), replan, progress_callback(progress))
+    return _core.load(path, str(device), replan, discard_plans, progress_callback(progress))

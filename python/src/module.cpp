@@ -48,9 +48,11 @@ Runner build_engine(const Network& network, std::string_view device, std::option
   return Runner(build(network, options));
 }
 
-Runner load_engine(const Path& path, std::string_view device, bool replan, nb::handle progress) {
-  return Runner(
-      Engine::load(path, {.device = parse_device(device), .replan = replan, .progress = to_progress(progress)}));
+Runner load_engine(const Path& path, std::string_view device, bool replan, bool discard_plans, nb::handle progress) {
+  return Runner(Engine::load(path, {.device = parse_device(device),
+                                    .replan = replan,
+                                    .progress = to_progress(progress),
+                                    .discard_plans = discard_plans}));
 }
 
 Runner refit_engine(const Runner& runner, nb::handle weights, bool replan) {
@@ -60,10 +62,10 @@ Runner refit_engine(const Runner& runner, nb::handle weights, bool replan) {
 }
 
 Runner deserialize_engine(const nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>& bytes,
-                          std::string_view device) {
+                          std::string_view device, bool discard_plans) {
   const Interruptible released;
   return Runner(Engine::deserialize({reinterpret_cast<const char*>(bytes.data()), bytes.size()},
-                                    {.device = parse_device(device)}));
+                                    {.device = parse_device(device), .discard_plans = discard_plans}));
 }
 
 nb::bytearray serialize_engine(const Runner& runner) {
@@ -169,9 +171,10 @@ NB_MODULE(_core, module) {
   module.def("build", build_engine, "network"_a, "device"_a, "precision"_a.none(), "shapes"_a, "bounds"_a, "outputs"_a,
              "keep_fp32"_a, "workspace"_a.none(), "progress"_a.none(), "frames"_a.none() = nb::none(),
              "calibration"_a.none() = nb::none(), "time_budget"_a.none() = nb::none(), WithoutGil());
-  module.def("load", load_engine, "path"_a, "device"_a, "replan"_a, "progress"_a.none(), WithoutGil());
+  module.def("load", load_engine, "path"_a, "device"_a, "replan"_a, "discard_plans"_a, "progress"_a.none(),
+             WithoutGil());
   module.def("serialize", serialize_engine, "engine"_a);
-  module.def("deserialize", deserialize_engine, "bytes"_a, "device"_a);
+  module.def("deserialize", deserialize_engine, "bytes"_a, "device"_a, "discard_plans"_a = false);
   module.attr("version") = BURNISH_VERSION;
   module.def("devices", device_names, WithoutGil(),
              "This machine's GPUs and then its CPU, as in ['cuda:0', 'cpu']. The first is what 'auto' picks.");

@@ -29,7 +29,7 @@ struct ModelArguments {
   std::vector<std::string> operators, shapes, outputs, keep_fp32;
   std::optional<size_t> workspace;
   std::optional<double> time_budget;
-  bool no_replan = false;
+  bool no_replan = false, discard_plans = false;
   std::optional<std::string> frames, frame_format, frame_input;
   RecipeArguments recipe;
   std::optional<std::string> calibrate, calibration_cache;

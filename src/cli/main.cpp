@@ -56,6 +56,9 @@ void add_model_options(CLI::App& app, ModelArguments& model) {
   add("--time-budget", model.time_budget, "SECONDS", "Stop tuning in time for the build to end by then")
       ->check(CLI::NonNegativeNumber.description(""));
   app.add_flag("--no-replan", model.no_replan, "Fail if the engine has no plan for this device")->group("Building");
+  app.add_flag("--discard-plans", model.discard_plans, "Drop an engine's saved GPU code, and plan it again")
+      ->excludes("--no-replan")
+      ->group("Building");
 }
 
 void add_recipe_options(CLI::App& app, RecipeArguments& recipe) {

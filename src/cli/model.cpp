@@ -45,12 +45,16 @@ std::variant<Network, Engine> open(const ModelArguments& arguments, const BuildO
   // Reading a damaged engine as a model would blame the wrong format.
   if (is_engine_file(arguments.path) || arguments.path.extension() == ".engine") {
     if (arguments.weights) fail<UsageError>("--weights is for models, and {} is an engine", arguments.path.string());
-    return Engine::load(arguments.path,
-                        {.device = options.device, .replan = !arguments.no_replan, .progress = options.progress});
+    return Engine::load(arguments.path, {.device = options.device,
+                                         .replan = !arguments.no_replan,
+                                         .progress = options.progress,
+                                         .discard_plans = arguments.discard_plans});
   }
   Network network = Network::from_file(
       arguments.path, {.weights = arguments.weights, .allow_random_weights = arguments.allow_random_weights});
   if (arguments.no_replan) fail<UsageError>("--no-replan is for engines, and {} is a model", arguments.path.string());
+  if (arguments.discard_plans)
+    fail<UsageError>("--discard-plans is for engines, and {} is a model", arguments.path.string());
   return network;
 }
 

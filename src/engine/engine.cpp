@@ -131,8 +131,13 @@ namespace {
 
 Engine open(engine::Program program, const LoadOptions& options) {
   using engine::IfNoPlan;
-  Engine result = make_engine(std::move(program), engine::open_backend(options.device),
-                              options.replan ? IfNoPlan::plan_and_say_so : IfNoPlan::fail, options.progress);
+  IfNoPlan if_no_plan = options.replan ? IfNoPlan::plan_and_say_so : IfNoPlan::fail;
+  if (options.discard_plans) {
+    if (!options.replan) fail("an engine's plans cannot be discarded while planning again is turned off");
+    program.plans.clear();
+    if_no_plan = IfNoPlan::plan;
+  }
+  Engine result = make_engine(std::move(program), engine::open_backend(options.device), if_no_plan, options.progress);
   engine::report_widening(result);
   return result;
 }

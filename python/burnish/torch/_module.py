@@ -22,13 +22,15 @@ class ConvertedModule(torch.nn.Module):
 
     One that is made directly is empty, until `load_state_dict` gives it another's `state_dict()`. It then runs on
     `device`; by default that is where it was saved from, or the best here if this machine lacks that.
+    `discard_plans` is as in `burnish.load`.
     """
 
-    def __init__(self, *, device: str | torch.device | None = None) -> None:
+    def __init__(self, *, device: str | torch.device | None = None, discard_plans: bool = False) -> None:
         super().__init__()
         self.engines: list[Engine] = []
         self.fallbacks: list[Fallback] = []
         self._wanted_device = None if device is None else str(device)
+        self._discards_plans = discard_plans
         self._direct_count = -1
         self.eval()
 
@@ -150,7 +152,7 @@ class ConvertedModule(torch.nn.Module):
         if device == "auto" or (self._wanted_device is None and device not in _core.devices()):
             device = _core.devices()[0]
         engines = [
-            _core.deserialize(_take(own, f"engine_{index}").cpu().numpy(), device)
+            _core.deserialize(_take(own, f"engine_{index}").cpu().numpy(), device, self._discards_plans)
             for index in range(description["engines"])
         ]
         weights = [_take(own, f"weight_{index}") for index in range(description["weights"])]

@@ -212,6 +212,20 @@ TEST_F(EngineFile, AGpuEngineRunsOnTheCpuAndKeepsItsPlan) {
   EXPECT_EQ(gpu.restored, 1);
 }
 
+TEST_F(EngineFile, DiscardedPlansAreNeitherReadNorKept) {
+  FakeGpu gpu;
+  const Engine both = build(engine::build_graph(small_network(), gpu.backend()), {.device = Device::cpu()});
+  const std::string foreign = edited(both, [](format::Header& header) {
+    for (format::Plan& plan : *header.mutable_plans()) plan.set_data("foreign code");
+  });
+  EXPECT_TRUE(has(Engine::deserialize(foreign, on_cpu).serialize(), "foreign code"));
+
+  const Engine clean = Engine::deserialize(foreign, {.device = Device::cpu(), .discard_plans = true});
+  EXPECT_FALSE(has(clean.serialize(), "foreign code"));
+  EXPECT_EQ(clean.impl().program.plans.size(), 1);
+  EXPECT_TRUE(same_bits(Context(clean).run({x})[0], Context(engine).run({x})[0]));
+}
+
 TEST_F(EngineFile, ACpuEngineIsTunedOnEachNewGpu) {
   FakeGpu first, second{.fingerprint = "fake-2"};
   for (FakeGpu* gpu : {&first, &second}) {
