@@ -1,6 +1,7 @@
 #include "cuda/backend.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <utility>
 
@@ -136,7 +137,13 @@ class CudaBackend final : public plan::Backend {
 
   bool restore_cover(const ir::Graph& general, std::span<const ir::Bindings> samples, std::string_view bytes) override {
     saved::Repertoire chosen;
-    if (!chosen.ParseFromArray(bytes.data(), bytes.size())) return false;
+    // Pieces are sorted by these numbers, which NaN would leave in no order.
+    const auto is_sound = [](const saved::Piece& piece) {
+      const auto is_amount = [](double number) { return number >= 0 && std::isfinite(number); };
+      return is_amount(piece.operations()) && is_amount(piece.bytes());
+    };
+    if (!chosen.ParseFromArray(bytes.data(), bytes.size()) || !std::ranges::all_of(chosen.pieces(), is_sound))
+      return false;
     const Gpu::Scope scope(gpu_);
     const std::lock_guard lock(shapes_mutex_);
     adopt(chosen, shapes_.needs(general, samples, chosen, true).steps);

@@ -44,6 +44,10 @@ saved::Pick pick_of(const Tactic& tactic, const Candidate& candidate) {
 std::optional<Candidate> revive(const Step& step, const saved::Pick& pick) {
   const auto tactic = std::ranges::find(step.tactics, pick.tactic(), &Tactic::name);
   if (tactic == step.tactics.end() || tactic->is_library) return std::nullopt;
+  // Settings are flags, tile sizes and counts, which tactics multiply without checking.
+  constexpr int64_t kMostSetting = 1 << 12;
+  if (std::ranges::any_of(pick.settings(), [](int64_t setting) { return setting < 0 || setting > kMostSetting; }))
+    return std::nullopt;
   for (Candidate& candidate : tactic->candidates({pick.settings().begin(), pick.settings().end()}))
     if (!pick.settings().empty() || candidate.name == pick.candidate()) return std::move(candidate);
   return std::nullopt;

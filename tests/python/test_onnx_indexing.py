@@ -37,10 +37,13 @@ def test_slice_assignment(traced, device):
 @pytest.mark.parametrize(
     "operator, indices, updates",
     [
+        ("Gather", [1, 2], None),
+        ("Gather", [2**32, 0], None),
         ("GatherElements", [[0, 0, 0], [0, 2, 0]], None),
         ("GatherND", [[0, 3]], None),
         ("GatherND", [[1, -4]], None),
         ("ScatterElements", [[0, -3, 0]], floats(1, 3)),
+        ("ScatterElements", [[0, -(2**63), 0]], floats(1, 3)),
         ("ScatterND", [[0, 3]], floats(1)),
         ("ReverseSequence", [1, 3, 1], None),
         ("ReverseSequence", [1, -1, 1], None),

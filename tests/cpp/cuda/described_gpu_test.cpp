@@ -10,6 +10,7 @@
 #include "cuda/sequence.h"
 #include "cuda/staging.h"
 #include "cuda/workers.h"
+#include "ir/ops/reduce.h"
 #include "passes/pipeline.h"
 #include "support/networks.h"
 #include "support/random_graphs.h"
@@ -92,6 +93,26 @@ TEST_P(DescribedGpu, CompilesEveryKernelFamily) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, DescribedGpu, ::testing::ValuesIn(kGpus), [](const auto& info) { return info.param.name; });
+
+TEST(SavedPlans, ThatDoNotFitTheGraphAreNotRevived) {
+  ir::Graph graph;
+  const ir::ValueId x = graph.add_input("x", {DType::f32, {4, 100}});
+  graph.outputs = {{"y", graph.add(ir::Softmax(1), {x})}};
+  const auto revives = [&](const std::function<void(saved::Plan&, saved::Pick&)>& edit) {
+    Catalogue catalogue(lower(graph, {kGpus[2]}), nullptr);
+    saved::Plan plan = catalogue.choose_by_estimate();
+    edit(plan, *plan.mutable_stages(0)->mutable_steps(0));
+    return catalogue.schedule(plan).has_value();
+  };
+  EXPECT_TRUE(revives([](auto&, auto&) {}));
+  EXPECT_FALSE(revives([](auto& plan, auto&) { plan.add_stages(); }));
+  EXPECT_FALSE(revives([](auto& plan, auto&) { plan.mutable_stages(0)->set_route(99); }));
+  EXPECT_FALSE(revives([](auto& plan, auto&) { plan.mutable_stages(0)->add_steps(); }));
+  EXPECT_FALSE(revives([](auto&, auto& pick) { pick.set_tactic("unheard"); }));
+  EXPECT_FALSE(revives([](auto&, auto& pick) { pick.add_settings(1); }));
+  for (const int64_t setting : {int64_t{-1}, int64_t{1} << 32})
+    EXPECT_FALSE(revives([&](auto&, auto& pick) { pick.set_settings(0, setting); }));
+}
 
 TEST(Lowering, PlansTheRandomGraphsAndCompilesASample) {
   const GpuSpec& h100 = kGpus[2];
