@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/allowance.h"
 #include "base/indexing.h"
 #include "base/message.h"
 
@@ -12,6 +13,7 @@ namespace burnish {
 namespace {
 
 std::shared_ptr<void> allocate(int64_t bytes) {
+  Allowance::spend(static_cast<double>(bytes));
   // Page faults are most of the time spent filling a large new tensor, and huge pages have 512 times fewer.
   constexpr int64_t kCacheLine = 64, kHugePage = 2 << 20;
   const bool large = bytes >= 4 * kHugePage;

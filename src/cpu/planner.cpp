@@ -5,7 +5,7 @@
 #include "cpu/copy.h"
 #include "cpu/onednn.h"
 #include "cpu/threads.h"
-#include "plan/cost.h"
+#include "ir/cost.h"
 
 namespace burnish::cpu {
 
@@ -119,7 +119,7 @@ void Planner::emit(std::string tactic, std::vector<Place> places, Kernel kernel)
 Step& Planner::emit_whole(std::string tactic, std::vector<Place> places, Kernel kernel) {
   emit(std::move(tactic), std::move(places), std::move(kernel));
   plan::StepInfo& info = program_.steps.back().info;
-  info.operations = plan::operations(graph_, node());
+  info.operations = ir::operations(graph_, node());
   info.bytes = 0;
   for (const auto* values : {&node().inputs, &node().outputs})
     for (const ir::ValueId value : *values) info.bytes += element_count(graph_.sizes(value)) * size_of(storage_[value]);

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/allowance.h"
 #include "base/message.h"
 #include "compress/compress.h"
 #include "engine/blueprint.h"
@@ -85,15 +86,18 @@ Imported import_network(const Network& network, const BuildOptions& options, imp
   return result;
 }
 
-Program make_program(ir::Graph graph, const BuildOptions& options, const ShapeChoice& shapes) {
+Program make_program(ir::Graph graph, const BuildOptions& options, const ShapeChoice& shapes,
+                     std::optional<size_t> stored_bytes) {
   const auto progress = [&](size_t done) {
     if (options.progress) options.progress("Optimising the graph", done, 2);
   };
   Program program{.graph = std::move(graph), .workspace = options.workspace, .metadata = options.metadata};
   progress(0);
+  std::optional<Allowance> allowance(stored_bytes);
   std::vector<passes::KeptWide> widened = widen(program.graph, options);
   passes::pad_to_bounds(program.graph, example_sizes(shapes.symbols));
   passes::optimize(program.graph);
+  allowance.reset();
   progress(1);
   program.symbols = ir::has_control(program.graph) ? settle_symbols(opening_nodes(program.graph), shapes)
                                                    : settle_symbols(program.graph, shapes);
@@ -104,8 +108,9 @@ Program make_program(ir::Graph graph, const BuildOptions& options, const ShapeCh
 
 Engine build_graph(ir::Graph graph, std::unique_ptr<plan::Backend> backend, const BuildOptions& options,
                    const ShapeChoice& shapes, importer::Provenance provenance) {
+  const std::optional<size_t> stored_bytes = provenance.stored_bytes;
   auto blueprint = make_blueprint(graph, std::move(provenance), options);
-  Program program = make_program(std::move(graph), options, shapes);
+  Program program = make_program(std::move(graph), options, shapes, stored_bytes);
   program.blueprint = std::move(blueprint);
   Engine result = make_engine(std::move(program), std::move(backend), IfNoPlan::plan, options.progress);
   report_widening(result);

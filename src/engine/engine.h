@@ -54,8 +54,9 @@ struct Imported {
 Imported import_network(const Network& network, const BuildOptions& options,
                         importer::Provenance* provenance = nullptr);
 
-/// Optimises an imported graph, and sets its precision.
-Program make_program(ir::Graph graph, const BuildOptions& options, const ShapeChoice& shapes);
+/// Optimises an imported graph, and sets its precision. `stored_bytes` is as in `Provenance`.
+Program make_program(ir::Graph graph, const BuildOptions& options, const ShapeChoice& shapes,
+                     std::optional<size_t> stored_bytes = {});
 
 /// `build`, for a graph that is already imported, and whose inputs have the shapes in `shapes`. Of `options`, it leaves
 /// the device, shapes, bounds and outputs to its caller.

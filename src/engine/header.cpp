@@ -4,6 +4,7 @@
 #include <array>
 #include <limits>
 
+#include "base/dtype.h"
 #include "base/message.h"
 #include "burnish/proto/engine.pb.h"
 #include "engine/blueprint.h"
@@ -29,12 +30,6 @@ ir::Shape read_shape(const format::Shape& from) {
   ir::Shape shape;
   for (const std::string& dim : from.dims()) shape.push_back(ir::Dim::parse(dim));
   return shape;
-}
-
-DType read_dtype(std::string_view name) {
-  for (int i = 0; i <= static_cast<int>(DType::boolean); ++i)
-    if (to_string(static_cast<DType>(i)) == name) return static_cast<DType>(i);
-  fail("unknown type '{}'", name);
 }
 
 struct AttributeWriter {
@@ -155,8 +150,8 @@ void write_value(const ir::Value& value, WeightWriter& weights, format::Value& t
 
 ir::Value read_value(const format::Value& from, std::string_view weights, const std::shared_ptr<void>& owner) {
   ir::Value value{.name = from.name(),
-                  .type = {read_dtype(from.dtype()), read_shape(from.shape())},
-                  .storage = read_dtype(from.storage()),
+                  .type = {parse_dtype(from.dtype()), read_shape(from.shape())},
+                  .storage = parse_dtype(from.storage()),
                   .origins = to_vector(from.origins())};
   if (!from.has_offset()) return value;
   Sizes sizes = ir::to_sizes(value.type.shape);

@@ -30,6 +30,13 @@ void on_message(j_common_ptr info, int level) {
   if (info->err->num_warnings++ == 0) log_message(LogLevel::warning, "{}", last_message(info));
 }
 
+/// Each scan of a progressive image goes over all of it, yet may take only a few bytes. Encoders write about ten.
+void limit_scans(j_common_ptr info) {
+  constexpr int kMaxScans = 500;
+  if (reinterpret_cast<j_decompress_ptr>(info)->input_scan_number > kMaxScans)
+    fail("the JPEG data has more than {} scans", kMaxScans);
+}
+
 std::string find_exif(const jpeg_decompress_struct& info) {
   constexpr std::string_view prefix("Exif\0\0", 6);
   for (const auto* marker = info.marker_list; marker != nullptr; marker = marker->next) {
@@ -56,6 +63,8 @@ Decoded decode_jpeg(std::string_view bytes) {
   errors.emit_message = on_message;
   jpeg_create_decompress(&info);
   const std::unique_ptr<jpeg_decompress_struct, void (*)(j_decompress_ptr)> owner(&info, jpeg_destroy_decompress);
+  jpeg_progress_mgr progress{.progress_monitor = limit_scans};
+  info.progress = &progress;
 
   jpeg_mem_src(&info, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
   jpeg_save_markers(&info, JPEG_APP0 + 1, 0xFFFF);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <set>
 #include <string>
 
@@ -20,6 +21,8 @@ struct Provenance {
   bool is_exact = false;
   /// Those whose values the importer read to decide on the graph's form, such as a resize's scales.
   std::set<std::string> settings;
+  /// The size of the model's files and weights, which sets its `Allowance`. A network that code defines has none.
+  std::optional<size_t> stored_bytes;
 };
 
 }  // namespace burnish::importer

@@ -5,6 +5,8 @@
 
 #include "base/message.h"
 
+#include "base/allowance.h"
+#include "ir/cost.h"
 #include "ir/ops/checks.h"
 
 namespace burnish::ir {
@@ -64,6 +66,7 @@ void fold(Graph& graph, const Node& node, Folding folding) {
   }
   outputs.reserve(node.outputs.size());
   for (const ValueId id : node.outputs) outputs.emplace_back(graph.type(id).dtype, graph.sizes(id));
+  spend_on_folding(graph, node);
   node.op->evaluate(inputs, outputs);
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (folding == Folding::small) graph.values[node.outputs[i]].storage = outputs[i].dtype();  // whatever the elements
@@ -73,6 +76,9 @@ void fold(Graph& graph, const Node& node, Folding folding) {
 }
 
 Graph bind_graph(const Graph& graph, const Bindings& bindings, Folding folding) {
+  size_t stored_bytes = 0;
+  for (const Value& value : graph.values) stored_bytes += value.constant ? value.constant->bytes() : 0;
+  const Allowance allowance(stored_bytes);
   Graph result{graph.values, {}, graph.inputs, graph.outputs};
   for (const Port& port : graph.inputs) {
     naming_errors([&] { return fmt::format("input '{}'", port.name); },
@@ -99,7 +105,7 @@ Graph bind_graph(const Graph& graph, const Bindings& bindings, Folding folding) 
     const bool was_foldable =
         !bound.was_symbolic && !node.inputs.empty() && std::ranges::all_of(node.inputs, was_known);
     if (!was_foldable && !bound.is_symbolic && node.op->can_evaluate() && std::ranges::all_of(node.inputs, is_known) &&
-        (node.inputs.empty() || std::ranges::all_of(node.outputs, may_fold))) {
+        (node.inputs.empty() || (std::ranges::all_of(node.outputs, may_fold) && affords_folding(result, node)))) {
       naming_errors(label, [&] { fold(result, node, folding); });
     } else {
       result.nodes.push_back(std::move(node));

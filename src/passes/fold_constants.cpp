@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/message.h"
+#include "ir/cost.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/product.h"
 #include "ir/ops/view.h"
@@ -66,6 +67,10 @@ void fold_constants(Graph& graph) {
     const ValueId output = node.outputs[0];
     const Sizes shape = sweep.graph().sizes(output);
     if (!is_weight[output] && is_large_broadcast(*node.op, inputs, shape)) return std::nullopt;
+    if (!node.op->as<Reshape>()) {
+      if (!affords_folding(sweep.graph(), node)) return std::nullopt;
+      spend_on_folding(sweep.graph(), node);
+    }
     return sweep.add_constant(compute(node, inputs, sweep.type(output).dtype, shape), node.inputs);
   });
 }

@@ -6,6 +6,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "base/allowance.h"
 #include "burnish/interrupt.h"
 #include "ir/expr_terms.h"
 #include "ir/ops/elementwise.h"
@@ -59,6 +60,7 @@ ValueId Sweep::add_constant(const Tensor& tensor, const std::vector<ValueId>& so
   track_new_values();
   Names origins;
   for (const ValueId source : sources) std::ranges::copy(graph_.values[source].origins, std::back_inserter(origins));
+  Allowance::spend(static_cast<double>(origins.size() * sizeof(std::string)));
   graph_.values[value].origins = joined({}, origins);
   return value;
 }

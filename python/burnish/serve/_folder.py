@@ -3,7 +3,6 @@
 import functools
 import logging
 import math
-import zipfile
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +13,7 @@ import numpy as np
 
 from .. import _core
 from .._core import Error
+from ._arrays import read_npy, read_npz
 from ._cluster import connect, read_engine
 from ._model import Arrays, Model, join, rows_of, split
 from ._options import Placement, UsageError, require_positive
@@ -90,7 +90,7 @@ class FolderWorker:
         for name, reading in [(name, self._readers.submit(self._read, self._job.folder / name)) for name in names]:
             try:
                 calls[name] = reading.result()
-            except (Error, OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+            except (Error, OSError) as error:
                 errors[name] = str(error)
         for batch in self._batches(calls):
             errors |= self._run(batch)
@@ -99,12 +99,11 @@ class FolderWorker:
     def _read(self, path: Path) -> Arrays:
         ports = self._model.description.inputs
         if path.suffix.lower() == ".npz":
-            with np.load(path, allow_pickle=False) as archive:
-                arrays = dict(archive)
+            arrays = read_npz(path)
         elif len(ports) != 1:
             raise Error(f"the engine has {len(ports)} inputs, so it needs .npz files that hold them by name")
         elif path.suffix.lower() == ".npy":
-            arrays = {ports[0].name: np.load(path, allow_pickle=False)}
+            arrays = {ports[0].name: read_npy(path)}
         else:
             arrays = {ports[0].name: _core.read_image_input(self._model.engine, path, self._job.recipe)}
         if set(arrays) != {port.name for port in ports}:

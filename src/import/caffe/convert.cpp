@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/allowance.h"
 #include "base/message.h"
 #include "import/caffe/layer.h"
 
@@ -23,9 +24,18 @@ const Registry& registry() {
   return converters;
 }
 
+size_t stored_bytes(const Net& net, const Weights& weights) {
+  size_t bytes = net.file.bytes;
+  if (weights.file)
+    for (const auto& [layer, blobs] : weights.file->layers)
+      for (const Tensor& blob : blobs) bytes += blob.bytes();
+  return bytes;
+}
+
 class Lowering {
  public:
-  Lowering(const Net& net, const Weights& weights) : net_(net), supply_(weights) {}
+  Lowering(const Net& net, const Weights& weights)
+      : net_(net), supply_(weights), stored_bytes_(stored_bytes(net, weights)) {}
 
   ir::Graph run(const std::vector<importer::Input>& inputs, const importer::Request& request) && {
     const std::vector<Top> outputs = find_outputs(request.outputs);
@@ -33,7 +43,7 @@ class Lowering {
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (request.outputs.empty() || needed_.contains(net_.inputs[i])) add_input(net_.inputs[i], inputs[i], request);
     }
-    for (size_t index = 0; index < needed.size(); ++index) {
+    for (size_t index = 0; index < needed.size() && !Allowance::is_exceeded(); ++index) {
       if (needed[index]) convert(index);
     }
     if (!problems_.empty()) {
@@ -41,9 +51,12 @@ class Lowering {
       fail("cannot import the model:{}{}{}", gap, join(problems_, gap, std::identity()),
            any_unsupported_ ? "\nTo import only the part before these layers, choose its blobs as outputs." : "");
     }
-    supply_.report(net_.file.path);
+    supply_.finish(net_.file.path);
     for (const Top top : outputs) builder_.add_output(net_.name(top), values_.at(top));
-    if (request.provenance != nullptr) *request.provenance = builder_.provenance();
+    if (request.provenance != nullptr) {
+      *request.provenance = builder_.provenance();
+      request.provenance->stored_bytes = stored_bytes_ + supply_.random_bytes();
+    }
     return std::move(builder_).finish();
   }
 
@@ -141,6 +154,8 @@ class Lowering {
 
   const Net& net_;
   WeightSupply supply_;
+  size_t stored_bytes_;
+  Allowance allowance_{stored_bytes_};
   Builder builder_;
   std::set<Top> needed_;
   std::map<Top, Value> values_;

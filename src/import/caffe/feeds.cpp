@@ -28,8 +28,10 @@ const proto::Data& data_of(const proto::Layer& layer) {
 void add_mean_file(const std::filesystem::path& name, const std::filesystem::path& folder, Images& images) {
   const std::filesystem::path relative = name.lexically_normal();
   const bool inside = relative.is_relative() && *relative.begin() != "..";
-  const auto path = folder / (inside && std::filesystem::exists(folder / relative) ? relative : name.filename());
-  if (!std::filesystem::is_regular_file(path)) {
+  std::error_code unreadable;
+  const auto path =
+      folder / (inside && std::filesystem::exists(folder / relative, unreadable) ? relative : name.filename());
+  if (!std::filesystem::is_regular_file(path, unreadable)) {
     images.obstacle = fmt::format("its mean_file '{}' is not beside the prototxt", name.filename().string());
     return;
   }

@@ -109,7 +109,7 @@ class Joiner {
 
 }  // namespace
 
-Net::Net(const Prototxt& text) : file{text.path, text.state} {
+Net::Net(const Prototxt& text) : file{text.path, text.state, text.bytes} {
   Joiner joiner(*this);
   for (const LayerText& layer : text.layers) joiner.add(layer);
   joiner.finish();

@@ -149,6 +149,7 @@ Prototxt read_prototxt(const std::filesystem::path& path) {
     fail("{}: 'layers' is the old format, and cannot be mixed with 'layer'", file.place(line("layers", 0)));
   }
   file.state = net.state();
+  file.bytes = text.size();
   for (int i = 0; i < net.layer_size(); ++i) file.layers.push_back({net.layer(i), line("layer", i)});
   for (int i = 0; i < net.layers_size(); ++i) file.layers.push_back({upgrade(net.layers(i)), line("layers", i)});
   assign_unknown_fields(complaints.unknown, file);

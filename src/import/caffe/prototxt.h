@@ -30,6 +30,7 @@ struct LayerText {
 struct Prototxt {
   std::filesystem::path path;
   proto::State state;
+  size_t bytes = 0;
   /// Inputs that are declared outside any layer come first, as an Input layer.
   std::vector<LayerText> layers;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/allowance.h"
 #include "base/message.h"
 
 namespace burnish::caffe {
@@ -39,6 +40,28 @@ std::optional<Tensor> WeightSupply::find(const proto::Layer& layer, int index) c
   return {};
 }
 
+void WeightSupply::draw(const Tensor& blob, Spread spread) {
+  std::generate_n(blob.data<float>(), blob.count(), [&] {
+    random_state_ = random_state_ * 1664525 + 1013904223;
+    return spread.low + (spread.high - spread.low) * static_cast<float>(random_state_ >> 8) * 0x1p-24F;
+  });
+}
+
+Tensor WeightSupply::make_up(const Sizes& shape, Spread spread) {
+  const size_t bytes = element_count(shape) * sizeof(float);
+  random_bytes_ += bytes;
+  if (random_bytes_ > INT32_MAX) fail("with it the weights come to over 2 GB, which no .caffemodel can hold");
+  // The import reads only vectors, such as a batch norm's.
+  if (shape.size() < 2) {
+    Tensor vector(DType::f32, shape);
+    draw(vector, spread);
+    return vector;
+  }
+  // The rest stand for a file's weights, so they do not count against the prototxt.
+  const Allowance own(bytes);
+  return undrawn_.emplace_back(Tensor(DType::f32, shape), spread).first;
+}
+
 Tensor WeightSupply::take(const proto::Layer& layer, int index, const Sizes& shape, Spread spread) {
   // Caffe counts a blob's elements in 32 bits.
   if (element_count(shape) > INT32_MAX) fail("its blob {} would be {}, which is too large", index, shape_text(shape));
@@ -48,13 +71,7 @@ Tensor WeightSupply::take(const proto::Layer& layer, int index, const Sizes& sha
   std::optional<Tensor> blob = find(layer, index);
   if (!blob) {
     if (!lacking_) lacking_ = layer.name();
-    blob.emplace(DType::f32, shape);
-    // Unless random weights are allowed, the import goes on only to find what else is wrong, and reads few of these.
-    const int64_t count = weights_.allow_random || shape.size() < 2 ? blob->count() : 0;
-    std::generate_n(blob->data<float>(), count, [&] {
-      random_state_ = random_state_ * 1664525 + 1013904223;
-      return spread.low + (spread.high - spread.low) * static_cast<float>(random_state_ >> 8) * 0x1p-24F;
-    });
+    blob = make_up(shape, spread);
   }
   const bool permissive = index < layer.param_size() && layer.param(index).share_mode() == proto::PERMISSIVE;
   if (permissive ? blob->count() != element_count(shape) : without_ones(blob->shape()) != without_ones(shape)) {
@@ -74,7 +91,7 @@ void WeightSupply::require_at_most(const proto::Layer& layer, int count) const {
   if (given > count) fail("it takes {} blob(s), but {} are stored for it", count, given);
 }
 
-void WeightSupply::report(const std::filesystem::path& prototxt) const {
+void WeightSupply::finish(const std::filesystem::path& prototxt) {
   if (!lacking_) return;
   if (!weights_.allow_random) {
     fail(
@@ -82,6 +99,7 @@ void WeightSupply::report(const std::filesystem::path& prototxt) const {
         "weights= in Python)",
         prototxt.string(), *lacking_);
   }
+  for (const auto& [blob, spread] : undrawn_) draw(blob, spread);
   log_message(LogLevel::warning,
               "no weights are given for '{}', so random ones are used: times hold, but outputs mean nothing",
               prototxt.string());

@@ -24,10 +24,13 @@ class WeightSupply {
   Tensor take(const proto::Layer& layer, int index, const Sizes& shape, Spread spread);
   /// Throws if more than `count` blobs are stored for the layer.
   void require_at_most(const proto::Layer& layer, int count) const;
-  /// Throws if weights were needed and there are none, or warns that they are random.
-  void report(const std::filesystem::path& prototxt) const;
+  /// Throws if weights were needed and there are none, or draws the random ones and warns of them.
+  void finish(const std::filesystem::path& prototxt);
+  size_t random_bytes() const { return random_bytes_; }
 
  private:
+  Tensor make_up(const Sizes& shape, Spread spread);
+  void draw(const Tensor& blob, Spread spread);
   std::optional<Tensor> find(const proto::Layer& layer, int index) const;
   const std::vector<Tensor>* stored(const proto::Layer& layer) const;
 
@@ -37,6 +40,9 @@ class WeightSupply {
   std::set<std::string> served_;
   /// The first layer that had to do without.
   std::optional<std::string> lacking_;
+  /// Their memory is left untouched until the model is known to be good.
+  std::vector<std::pair<Tensor, Spread>> undrawn_;
+  size_t random_bytes_ = 0;
   uint32_t random_state_ = 1;
 };
 

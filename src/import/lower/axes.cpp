@@ -5,6 +5,7 @@
 #include <numeric>
 #include <set>
 
+#include "base/allowance.h"
 #include "base/message.h"
 
 namespace burnish::lower {
@@ -53,7 +54,9 @@ Sizes resolve_axes(Sizes axes, int64_t rank) {
 }
 
 Sizes axis_range(int64_t first, int64_t end) {
-  Sizes axes(std::max<int64_t>(end - first, 0));
+  const int64_t count = std::max<int64_t>(end - first, 0);
+  Allowance::spend(static_cast<double>(count) * sizeof(int64_t));
+  Sizes axes(count);
   std::iota(axes.begin(), axes.end(), first);
   return axes;
 }

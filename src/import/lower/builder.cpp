@@ -5,7 +5,9 @@
 #include <numeric>
 #include <set>
 
+#include "base/allowance.h"
 #include "base/message.h"
+#include "ir/cost.h"
 #include "ir/ops/control.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/movement.h"
@@ -17,6 +19,7 @@ namespace {
 
 /// Lists of sizes are far shorter than this. Anything longer is data, and not worth following symbolically.
 constexpr int64_t kMaxSymbolicElements = 4096;
+constexpr double kSymbolicElementBytes = 1024;
 
 bool has_symbolic_attribute(ir::Op& op) {
   return std::ranges::any_of(op.attributes(), [](const ir::Attribute& attribute) {
@@ -56,8 +59,13 @@ bool are_computed_alike(Value a, Value b, const std::set<std::string>& weights, 
 
 const ir::TensorType& Value::type() const { return builder_->graph().type(id_); }
 
+void Builder::spend_on_values(size_t count) const {
+  Allowance::spend(static_cast<double>(count) * (Allowance::kNodeBytes + static_cast<double>(layer_.size())));
+}
+
 Value Builder::track(ir::ValueId id, Origin origin) {
   origins_.push_back(origin);
+  spend_on_values(1);
   return {*this, id};
 }
 
@@ -150,6 +158,7 @@ Value Builder::compose(const std::function<ir::ValueId(const Emitter&)>& composi
   try {
     const ir::ValueId result = composition({graph_, {}});
     adopt();
+    spend_on_values(graph_.nodes.size() - first);
     return {*this, result};
   } catch (const Error&) {
     adopt();
@@ -222,10 +231,12 @@ void Builder::fold_node(const ir::Node& node) {
   if (node.op->as<ir::Reshape>()) {
     output.constant = inputs[0].reshaped(shape);
   } else {
+    ir::spend_on_folding(graph_, node);
     const Tensor result(output.type.dtype, shape);
     node.op->evaluate(inputs, {&result, 1});
     output.constant = result;
   }
+  Allowance::spend(static_cast<double>(origins.size() * sizeof(std::string)));
   output.origins.assign(origins.begin(), origins.end());
 }
 
@@ -248,7 +259,9 @@ std::optional<Symbolic> Builder::evaluate_symbolically(const ir::Node& node) {
     if (!input) return {};
     inputs.push_back(*std::move(input));
   }
-  return Symbolic::evaluate(*node.op, inputs, graph_.sizes(node.outputs[0]));
+  const Sizes shape = graph_.sizes(node.outputs[0]);
+  Allowance::spend(static_cast<double>(element_count(shape)) * kSymbolicElementBytes);
+  return Symbolic::evaluate(*node.op, inputs, shape);
 }
 
 std::optional<Tensor> Builder::fold(Value value) {

@@ -100,6 +100,7 @@ class Builder {
     int producer = -1;
   };
 
+  void spend_on_values(size_t count) const;
   Value track(ir::ValueId id, Origin origin);
   Dependence dependence_of(ir::Op& op, const std::vector<ir::ValueId>& inputs, ir::ValueId output) const;
   /// Works out `id`, which does not depend on data, and first all that it is computed from.

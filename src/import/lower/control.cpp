@@ -3,6 +3,7 @@
 #include <set>
 #include <utility>
 
+#include "base/allowance.h"
 #include "base/message.h"
 #include "import/lower/formula.h"
 #include "import/lower/recurrence.h"
@@ -82,6 +83,7 @@ std::optional<Values> unrolled(Builder& builder, const LoopSpec& spec) {
     const LoopStep next = spec.body(state, slices);
     const int64_t expected_nodes = body.size() * spec.limit.value() / (step + 1);
     if (!next.goes_on.is_constant() || expected_nodes > kNodesPerStep * spec.most_unrolled) return {};
+    if (!Allowance::affords(static_cast<double>(expected_nodes - body.size()) * Allowance::kNodeBytes)) return {};
     state = next.state;
     stacks.resize(next.parts.size());
     for (size_t i = 0; i < stacks.size(); ++i) stacks[i].push_back(next.parts[i]);

@@ -23,17 +23,26 @@ Value as_i64(Value x) {
   return emit(cast(x, DType::i64));
 }
 
-/// Appends the elements of a vector or scalar, or nothing for each that depends on data.
-void find_known(Value values, std::vector<std::optional<Dim>>& elements) {
-  Builder& builder = values.builder();
-  const ir::Node* producer = builder.producer(values);
-  if (const std::optional<ir::Shape> known = builder.dims(values)) {
-    elements.insert(elements.end(), known->begin(), known->end());
-  } else if (values.rank() == 1 && producer && producer->op->as<ir::Concat>()) {
-    for (const ir::ValueId part : producer->inputs) find_known({builder, part}, elements);
-  } else {
-    elements.resize(elements.size() + ir::product(values.shape()).value());
+/// The elements of a vector or scalar, with nothing for each that depends on data.
+std::vector<std::optional<Dim>> find_known(Value list) {
+  Builder& builder = list.builder();
+  std::vector<std::optional<Dim>> elements;
+  for (std::vector<Value> stack = {list}; !stack.empty();) {
+    const Value values = stack.back();
+    stack.pop_back();
+    const int64_t count = ir::product(values.shape()).value();
+    if (count == 0) continue;
+    const ir::Node* producer = builder.producer(values);
+    if (const std::optional<ir::Shape> known = builder.dims(values)) {
+      elements.insert(elements.end(), known->begin(), known->end());
+    } else if (values.rank() == 1 && producer && producer->op->as<ir::Concat>()) {
+      for (auto part = producer->inputs.rbegin(); part != producer->inputs.rend(); ++part)
+        stack.emplace_back(builder, *part);
+    } else {
+      elements.resize(elements.size() + count);
+    }
   }
+  return elements;
 }
 
 }  // namespace
@@ -65,8 +74,7 @@ std::vector<Value> elements(Value list) {
   const Value vector = as_vector(as_i64(list));
   if (!vector.dim(0).is_constant() || vector.dim(0).value() > kMaxSizes)
     fail("a list of sizes must have a fixed length of at most {}, but has {}", kMaxSizes, vector.dim(0).text());
-  std::vector<std::optional<Dim>> known;
-  find_known(list, known);
+  const std::vector<std::optional<Dim>> known = find_known(list);
   std::vector<Value> result;
   result.reserve(known.size());
   for (const std::optional<Dim>& size : known)

@@ -1,6 +1,7 @@
 // Gives a model its inputs and weights, and gathers everything that stands in the way of its nodes into one error.
 #include <algorithm>
 
+#include "base/allowance.h"
 #include "base/message.h"
 #include "import/onnx/context.h"
 #include "import/onnx/scope.h"
@@ -155,6 +156,13 @@ class Lowering {
 
 }  // namespace
 
-ir::Graph lower(const Model::Source& source, const ImportOptions& options) { return Lowering(source, options).run(); }
+ir::Graph lower(const Model::Source& source, const ImportOptions& options) {
+  size_t stored_bytes = source.file_bytes + source.external_bytes();
+  for (const auto& [name, tensor] : options.weights) stored_bytes += tensor.bytes();
+  const Allowance allowance(stored_bytes);
+  ir::Graph graph = Lowering(source, options).run();
+  if (options.provenance != nullptr) options.provenance->stored_bytes = stored_bytes;
+  return graph;
+}
 
 }  // namespace burnish::onnx

@@ -19,7 +19,8 @@ std::string_view why_unreadable(std::string_view bytes) {
   if (bytes.starts_with("version https://git-lfs")) return "is a Git LFS pointer, not the model; run `git lfs pull`";
   if (bytes.starts_with("PK\3\4")) return "is a zip archive, such as a PyTorch checkpoint, not an ONNX model";
   // Every writer puts the IR version first, and this is its tag.
-  if (bytes.starts_with('\x08')) return "is cut short or corrupt: it starts as an ONNX model, but cannot be parsed";
+  if (bytes.starts_with('\x08'))
+    return "is cut short or corrupt, or nests subgraphs over 30 deep: it starts as an ONNX model, but cannot be parsed";
   return "is not an ONNX model";
 }
 
@@ -27,6 +28,7 @@ std::shared_ptr<Model::Source> parse(std::string_view bytes, std::string_view su
   if (bytes.empty()) fail("{} is empty, not an ONNX model", subject);
   if (bytes.size() > INT_MAX) fail("{} is past ONNX's limit of 2 GB; save it with external data", subject);
   auto source = std::make_shared<Model::Source>();
+  source->file_bytes = bytes.size();
   proto::ModelProto& model = source->model;
   if (!model.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) || !model.has_graph()) {
     fail("{} {}", subject, why_unreadable(bytes));
@@ -54,6 +56,7 @@ std::shared_ptr<Model::Source> parse(std::string_view bytes, std::string_view su
     if (node.op_type() != "Identity" || node.input_size() != 1 || node.output_size() != 1) continue;
     if (const proto::TensorProto* tensor = source->stored(node.input(0))) source->aliases[node.output(0)] = tensor;
   }
+  require_bounded_expansion(*source);
   return source;
 }
 

@@ -2,19 +2,13 @@
 
 #include <algorithm>
 
+#include "base/allowance.h"
 #include "base/message.h"
 #include "import/onnx/context.h"
 #include "import/onnx/custom.h"
 #include "import/onnx/registry.h"
 
 namespace burnish::onnx {
-namespace {
-
-constexpr int kMaxDepth = 100;
-/// Functions that call each other twice over let a small file spell any number of nodes.
-constexpr int64_t kMaxInlinedNodes = 1'000'000;
-
-}  // namespace
 
 std::string quoted_list(const std::vector<std::string>& names) {
   return join(names, ", ", [](const std::string& name) { return fmt::format("'{}'", name); });
@@ -33,16 +27,12 @@ Scope::Scope(Scope& parent, const proto::GraphProto& graph, const proto::Functio
       function_(function),
       opset_(function ? function_opset(*function).value_or(parent.opset_) : parent.opset_),
       prefix_(parent.prefix_) {
-  Scope* outermost = this;
-  for (int depth = 1; outermost->parent_; ++depth) {
-    outermost = outermost->parent_;
-    if (function && outermost->function_ == function) fail("its function calls itself");
-    if (depth > kMaxDepth) fail("functions and subgraphs are nested more than {} deep", kMaxDepth);
+  int depth = 0;
+  for (const Scope* outer = parent_; outer; outer = outer->parent_) {
+    if (function && outer->function_ == function) fail("its function calls itself");
+    if (++depth > kMaxNesting) fail("functions and subgraphs are nested more than {} deep", kMaxNesting);
   }
-  outermost->inlined_nodes_ += graph.node_size();
-  if (outermost->inlined_nodes_ > kMaxInlinedNodes) {
-    fail("the model's functions and subgraphs expand to more than {} nodes", kMaxInlinedNodes);
-  }
+  Allowance::spend((graph.node_size() + 1) * Allowance::kNodeBytes);
   for (const auto& output : graph.output()) outputs_.push_back(output.name());
   choose_nodes();
 }
@@ -74,7 +64,7 @@ const std::optional<Value>* Scope::find(const std::string& name) const {
 
 std::vector<std::string> Scope::convert() {
   const std::vector<std::string> layers = layer_names(nodes_);
-  for (size_t i = 0; i < nodes_.size(); ++i) convert(*nodes_[i], prefix_ + layers[i]);
+  for (size_t i = 0; i < nodes_.size() && !Allowance::is_exceeded(); ++i) convert(*nodes_[i], prefix_ + layers[i]);
   std::vector<std::string> problems;
   problems.reserve(unsupported_.size() + refusals_.size());
   for (const auto& [name, nodes] : unsupported_) {

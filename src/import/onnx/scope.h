@@ -60,8 +60,6 @@ class Scope {
   int64_t opset_;
   /// What tells the names in one call of a function from those in another.
   std::string prefix_;
-  /// Counted in the outermost scope.
-  int64_t inlined_nodes_ = 0;
 
   std::vector<std::string> outputs_;
   std::vector<const proto::NodeProto*> nodes_;

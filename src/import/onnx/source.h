@@ -15,8 +15,12 @@
 
 namespace burnish::onnx {
 
+/// How deep functions and subgraphs may lie in one another.
+constexpr int kMaxNesting = 100;
+
 struct Model::Source {
   proto::ModelProto model;
+  size_t file_bytes = 0;
   /// The version of ONNX's own operators.
   int64_t opset = 0;
   /// By domain, name and overload.
@@ -33,6 +37,8 @@ struct Model::Source {
   const proto::TensorProto* stored(const std::string& name) const;
   /// The elements of a tensor of `model`. Throws if they do not fit its type and shape.
   Tensor read(const proto::TensorProto& tensor) const;
+  /// The size of the files that hold the model's external data, of those that can be found.
+  size_t external_bytes() const;
 };
 
 /// "Conv", or "domain.Name" outside ONNX's own domain.
@@ -51,6 +57,8 @@ std::vector<std::string_view> tensors_read(const proto::NodeProto& node);
 const proto::FunctionProto* find_function(const Model::Source& source, const proto::NodeProto& node);
 /// The version of ONNX's own operators that it names.
 std::optional<int64_t> function_opset(const proto::FunctionProto& function);
+/// Throws if the model's functions nest too deep or spell too many nodes. It does not expand them.
+void require_bounded_expansion(const Model::Source& source);
 /// The function's inputs and nodes, with the attributes that `call` gives them.
 proto::GraphProto function_body(const proto::FunctionProto& function, const proto::NodeProto& call);
 

@@ -3,6 +3,7 @@
 #include <charconv>
 #include <cstring>
 #include <fstream>
+#include <set>
 
 #include "base/message.h"
 #include "burnish/interrupt.h"
@@ -124,6 +125,26 @@ Tensor decode(const TensorProto& tensor, const Model::Source& source) {
   return from_lists(tensor, declared);
 }
 
+using Locations = std::set<std::string>;
+
+void add_location(const TensorProto& tensor, Locations& locations) {
+  for (const auto& entry : tensor.external_data())
+    if (entry.key() == "location") locations.insert(entry.value());
+}
+
+/// For a graph or a function.
+template <class Body>
+void add_locations(const Body& body, Locations& locations) {
+  if constexpr (std::is_same_v<Body, proto::GraphProto>)
+    for (const TensorProto& tensor : body.initializer()) add_location(tensor, locations);
+  for (const proto::NodeProto& node : body.node()) {
+    for (const proto::AttributeProto& attribute : node.attribute()) {
+      add_location(attribute.t(), locations);
+      add_locations(attribute.g(), locations);
+    }
+  }
+}
+
 }  // namespace
 
 DType to_dtype(int64_t code) {
@@ -148,6 +169,22 @@ Tensor Model::Source::read(const TensorProto& stored) const try {
   return Tensor::view(tensor.data(), DType::u8, tensor.shape()).to(DType::boolean);
 } catch (const Error& error) {
   fail("tensor '{}': {}", stored.name(), error.what());
+}
+
+size_t Model::Source::external_bytes() const {
+  Locations locations;
+  add_locations(model.graph(), locations);
+  for (const proto::FunctionProto& function : model.functions()) add_locations(function, locations);
+  std::set<fs::path> counted;
+  size_t bytes = 0;
+  for (const std::string& location : locations) {
+    try {
+      if (const fs::path path = locate(location, folders); counted.insert(path).second) bytes += fs::file_size(path);
+    } catch (const Error&) {
+      continue;  // It is reported if its tensor is read.
+    }
+  }
+  return bytes;
 }
 
 }  // namespace burnish::onnx

@@ -31,8 +31,15 @@ void require_not_negative(std::string_view what, const Shape& sizes) {
 }
 
 void require_valid_shape(const Shape& shape) {
+  // These leave room for sums of sizes and byte counts, so that no backend need check its arithmetic.
+  constexpr size_t kMaxRank = 64;
+  constexpr double kMaxElements = 0x1p48;
+  if (shape.size() > kMaxRank) fail("a tensor has {} axes, past the limit of {}", shape.size(), kMaxRank);
   require_not_negative("sizes", shape);
-  if (is_constant(shape)) element_count(to_sizes(shape));
+  double count = 1;
+  for (const Dim& size : shape)
+    if (size.is_constant() && size != 0) count *= static_cast<double>(size.value());
+  if (count > kMaxElements) fail("shape {} has too many elements: the limit is 2^48", shape_text(shape));
 }
 
 void require_broadcasts_to(const Shape& shape, const Shape& target) {

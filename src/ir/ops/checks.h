@@ -15,7 +15,7 @@ void require_axis(int64_t axis, const TensorType& input);
 /// For an attribute named `what`, which has `count` entries.
 void require_entry_count(std::string_view what, size_t count, size_t expected);
 void require_not_negative(std::string_view what, const Shape& sizes);
-/// No size is negative, and the element count does not overflow.
+/// No size is negative, and the numbers of axes and elements are within their limits.
 void require_valid_shape(const Shape& shape);
 void require_broadcasts_to(const Shape& shape, const Shape& target);
 /// How many axes follow N and C. Throws unless there are 1 to 3.

@@ -87,6 +87,10 @@ std::vector<TensorType> Resize::infer(std::span<const TensorType> inputs) const 
     const Dim reach = stretch_tops.empty() ? 0 : floor_div(stretch_tops[axis], stretch_bottoms[axis]);
     for (const Dim& extent : {size, output[axis], reach, floor_div(last, divisors[axis])})
       if (known_less(INT32_MAX, extent)) fail("axis {} is too long to resize: it spans {}", axis + 2, extent.text());
+    // Each output has taps across the whole reach, however few of them lie in the input.
+    constexpr int64_t kLongestIdleReach = 4096;
+    if (known_less(size + kLongestIdleReach, reach))
+      fail("the filter of axis {} spans {}, far more than its size of {}", axis + 2, reach.text(), size.text());
   }
   return {{dtype, shape}};
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "base/allowance.h"
 #include "base/message.h"
 #include "import/lower/counting.h"
 #include "import/lower/formula.h"
@@ -87,7 +88,9 @@ ir::Shape even_pieces(const Dim& size, const Dim& step) {
   if (!size.is_constant() || !step.is_constant() || step.value() < 1) {
     fail("cannot count the pieces of {} in a size of {}; both must be fixed", step.text(), size.text());
   }
-  ir::Shape sizes(size.value() / step.value(), step);
+  const int64_t count = size.value() / step.value();
+  Allowance::spend(static_cast<double>(count) * sizeof(Dim));
+  ir::Shape sizes(count, step);
   if (const int64_t rest = size.value() % step.value()) sizes.emplace_back(rest);
   return sizes;
 }
