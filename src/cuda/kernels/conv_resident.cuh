@@ -264,7 +264,8 @@ struct Outputs {
   }
 
   INLINE void store(const P& p, int i, const float (&sums)[V]) const {
-    if (rows[i] >= 0) p.y.store(rows[i], columns[i], p.compute(sums, extras[i]));
+    const auto result = settled(p.compute(sums, extras[i]));
+    if (rows[i] >= 0) p.y.store(rows[i], columns[i], result);
   }
 
   INLINE void finish(const P& p, const Place<P>& place,
@@ -290,7 +291,6 @@ struct Outputs {
       else
         __syncthreads();
       UNROLL for (int i = 0; i < kItems; ++i) {
-        if (rows[i] < 0) continue;
         float sums[V];
         UNROLL for (int part = 0; part < kParts; ++part) {
           const auto v = *reinterpret_cast<const Vec<float, V>*>(shared + read_at[i] + part * kOwnPixels * kPitch);

@@ -77,8 +77,10 @@ INLINE void conv_wgmma_split(const P& p) {
     } else {
       UNROLL for (int i = 0; i < 4; ++i) total[i / 2][i % 2] = sums[unit / kSlabUnits][unit % kSlabUnits * 4 + i];
     }
-    UNROLL for (int pair = 2 * unit; pair < 2 * unit + 2; ++pair) if (row(pair) < p.rows && is_column(pair))
-        p.y.store(row(pair), column(pair), p.compute(total[pair % 2], extras[pair]));
+    UNROLL for (int pair = 2 * unit; pair < 2 * unit + 2; ++pair) {
+      const auto result = settled(p.compute(total[pair % 2], extras[pair]));
+      if (row(pair) < p.rows && is_column(pair)) p.y.store(row(pair), column(pair), result);
+    }
   }
 }
 

@@ -95,12 +95,13 @@ INLINE Piece load_matrices(const char* row) {
 }
 
 /// Loads a warp's A fragments, starting at its `first` multiplication, from weights packed by `filter_fragments`.
+/// The loads are coherent, since the assembler would move others below `await_inputs`.
 template <int Steps, int Tiles>
 INLINE void load_filters(Piece (&fragments)[Steps][Tiles], const void* packed, int first) {
   const Piece* from = reinterpret_cast<const Piece*>(packed) + Index(first) * Tiles * 32 + threadIdx.x % 32;
   UNROLL for (int i = 0; i < Steps * Tiles; ++i) {
     unsigned(&to)[4] = fragments[i / Tiles][i % Tiles].words;
-    asm volatile("ld.global.nc.L1::no_allocate.v4.u32 {%0,%1,%2,%3}, [%4];"
+    asm volatile("ld.global.L1::no_allocate.v4.u32 {%0,%1,%2,%3}, [%4];"
                  : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
                  : "l"(from + i * 32));
   }
@@ -110,6 +111,14 @@ INLINE void load_filters(Piece (&fragments)[Steps][Tiles], const void* packed, i
 template <int Tiles, class Sum>
 INLINE void filter_sums(float (&sums)[2 * Tiles], const Sum (&products)[Tiles][4], int odd) {
   UNROLL for (int i = 0; i < 2 * Tiles; ++i) sums[i] = products[i / 2][i % 2 * 2 + odd];
+}
+
+/// Keeps the work on `values` out of the branch that stores them, so that the work on several can overlap.
+template <class Values>
+INLINE Values settled(Values values) {
+  if constexpr (kSame<typename Values::Word, unsigned>)
+    UNROLL for (auto& word : values.words) asm volatile("" : "+r"(word));
+  return values;
 }
 
 /// How many bytes of a row's piece at `column` are real, as opposed to padding.
