@@ -15,6 +15,8 @@ struct Runs {
   Operand x, y;
   int64_t axes;
   std::function<void(KernelBuilder&)> configure;
+  /// Whether every run reads the same constants, which a team can then keep for several.
+  bool has_constants = false;
 
   bool is_along_memory() const { return x.strides.back() == 1 && (axes == 1 || x.shape.back() >= 8 || x.varies(-1)); }
   bool length_varies() const { return x.varies_from(x.rank() - axes); }
@@ -27,34 +29,38 @@ struct Runs {
 };
 
 struct Config {
-  int team;
+  int team, team_runs = 1;
   double estimate = 0;
 
-  auto settings() { return std::tie(team); }
-  int family() const { return 0; }
-  std::string name() const { return fmt::format("t{}", team); }
+  auto settings() { return std::tie(team, team_runs); }
+  int family() const { return team_runs; }
+  std::string name() const { return fmt::format("t{}{}", team, team_runs > 1 ? fmt::format(" x{}", team_runs) : ""); }
 
   bool predict(const GpuSpec& gpu, const Runs& runs) {
     const double each = ceil_div(runs.items(), team), warps = ceil_div(runs.count() * team, 32 * gpu.sm_count);
     const double reads = each > 8 || runs.length_varies() ? 3 : 1;
     // A warp's load costs a cycle for each sector or so, and touches few only if its threads lie along memory.
     const double load = runs.is_along_memory() ? 32.0 / std::min(team, 4) : team == 1 ? 2.0 * runs.vector() : 256;
+    const double accesses = reads + 1 + (runs.has_constants ? 4.0 / team_runs : 0);
     const double warp =
-        each * std::max(3.0 * runs.vector(), (reads + 1) * load / 4) + 10 + 1.5 * std::countr_zero<unsigned>(team);
+        each * std::max(3.0 * runs.vector(), accesses * load / 4) + 10 + 1.5 * std::countr_zero<unsigned>(team);
     const double alone = each * (reads > 1 ? 400 : 20 * runs.vector()) + (team > 32 ? 100 : 0);
-    estimate =
-        overlapped_time(gpu, std::max(alone * ceil_div(warps, 48), warps * warp), runs.x.bytes() + runs.y.bytes());
+    estimate = overlapped_time(gpu, std::max(alone * std::max<double>(team_runs, ceil_div(warps, 48)), warps * warp),
+                               runs.x.bytes() + runs.y.bytes());
     return true;
   }
 
   Launch launch(const Target& target, const Runs& runs) const {
     KernelBuilder kernel(target, runs.name);
-    kernel.constant("kVector", runs.vector()).constant("kTeam", team).size("runs", runs.count());
+    kernel.constant("kVector", runs.vector())
+        .constant("kTeam", team)
+        .constant("kTeamRuns", team_runs)
+        .size("runs", runs.count());
     kernel.size("kRun", runs.rows(), runs.length_varies() && runs.axes > 1).input("x", runs.x);
     kernel.may_overwrite(runs.x, runs.y);
     runs.configure(kernel);
     const bool are_many = runs.count() * team > 128 * target.gpu.sm_count || runs.x.varying != 0;
-    return kernel.finish_flat(runs.count() * team, team > 32 ? team : are_many ? 128 : 32);
+    return kernel.finish_flat(ceil_div(runs.count(), team_runs) * team, team > 32 ? team : are_many ? 128 : 32);
   }
 };
 
@@ -67,8 +73,11 @@ Candidates candidates(const Target& target, const Runs& runs) {
     if (holds_all || team == 1024 ||
         (runs.is_along_memory() ? runs.length_varies() && team >= 8 : team == 1 || team == 32) || team >= runs.items())
       configs.emplace_back(Config{team}).predict(target.gpu, runs);
+    if (runs.has_constants && holds_all && team <= 32 && runs.items() <= 4 * team && 2 * runs.items() > team &&
+        runs.count() * team > 256 * target.gpu.sm_count)
+      for (const int team_runs : {2, 4}) configs.emplace_back(Config{team, team_runs}).predict(target.gpu, runs);
   }
-  return shortlist(target, runs, std::move(configs), 4, 4);
+  return shortlist(target, runs, std::move(configs), 7, 4);
 }
 
 }  // namespace
@@ -100,11 +109,13 @@ Candidates normalize(const Target& target, const ir::Normalize& op, const std::v
                      const Operand& y) {
   Epilogue epilogue{op.epilogue.empty() ? ir::Expr::input(0, inputs[0].dtype) : op.epilogue, {}, y};
   for (const Operand& operand : std::span(inputs).subspan(1)) epilogue.operands.push_back(operand.broadcast_like(y));
-  return candidates(target, {"normalize", inputs[0], y, op.axes, [=](KernelBuilder& kernel) {
+  return candidates(target, {"normalize", inputs[0], y, op.axes,
+                             [=](KernelBuilder& kernel) {
                                kernel.flag("kCentred", op.centred)
                                    .declare(fmt::format("static constexpr double kEpsilon = {:a};", op.epsilon));
                                kernel.epilogue(epilogue);
-                             }});
+                             },
+                             op.axes == 1 && !epilogue.operands.empty() && epilogue.is_by_filter()});
 }
 
 }  // namespace burnish::cuda
