@@ -11,7 +11,7 @@ void KernelSet::add(const SavedKernels& kernels) {
   for (const saved::Kernel& kernel : kernels) entries_[kernel.digest()] = {kernel, gpu_->load(kernel)};
 }
 
-bool KernelSet::has(const Launch& launch) const { return launch.source.empty() || entries_.contains(launch.digest); }
+bool KernelSet::has(const Launch& launch) const { return launch.digest.empty() || entries_.contains(launch.digest); }
 
 void KernelSet::compile(std::span<const Launch* const> launches, const ProgressCallback& progress) {
   std::vector<const Launch*> missing;
@@ -34,7 +34,7 @@ void KernelSet::compile(std::span<const Launch* const> launches, const ProgressC
 }
 
 Function KernelSet::function(const Launch& launch) {
-  if (launch.source.empty()) return nullptr;
+  if (launch.digest.empty()) return nullptr;
   Entry& entry = entries_.at(launch.digest);
   if (!entry.function) entry.function = gpu_->load(entry.kernel);
   return entry.function;
@@ -44,7 +44,7 @@ SavedKernels KernelSet::save(std::span<const Launch* const> launches) const {
   SavedKernels kernels;
   std::set<std::string_view> seen;
   for (const Launch* launch : launches)
-    if (!launch->source.empty() && seen.insert(launch->digest).second)
+    if (!launch->digest.empty() && seen.insert(launch->digest).second)
       *kernels.Add() = entries_.at(launch->digest).kernel;
   return kernels;
 }

@@ -5,6 +5,7 @@
 
 #include "base/message.h"
 #include "burnish/interrupt.h"
+#include "cuda/workers.h"
 
 namespace burnish::cuda {
 namespace {
@@ -45,10 +46,12 @@ std::vector<const saved::Piece*> Repertoire::pieces_for(const Step& step) const 
   return pieces;
 }
 
-bool Repertoire::is_compiled(const std::vector<Launch>& launches) const {
-  return compiled_.empty() || std::ranges::all_of(launches, [&](const Launch& launch) {
-           return launch.source.empty() || compiled_.contains(launch.digest);
-         });
+bool Repertoire::find_kernels(std::vector<Launch>& launches) const {
+  if (compiled_.empty()) return true;
+  // Sources would be most of a plan's memory, and touching new memory is much of what a new shape costs.
+  for (Launch& launch : launches) std::string().swap(launch.source);
+  return std::ranges::all_of(
+      launches, [&](const Launch& launch) { return launch.digest.empty() || compiled_.contains(launch.digest); });
 }
 
 std::vector<Repertoire::Option> Repertoire::options(const Step& step) const {
@@ -81,17 +84,16 @@ std::optional<ScheduledStep> Repertoire::schedule(const Step& step, std::span<co
     const std::optional<Candidate> candidate = revive(step, option.piece->pick());
     if (!candidate) continue;
     auto launches = std::make_shared<std::vector<Launch>>(candidate->launches());
-    if (is_compiled(*launches)) return scheduled(step, option.piece->pick(), std::move(launches));
+    if (find_kernels(*launches)) return scheduled(step, option.piece->pick(), std::move(launches));
   }
   return std::nullopt;
 }
 
 std::vector<std::optional<Schedule>> Repertoire::schedule(std::span<const Stage> stages) const {
   std::map<std::tuple<std::string_view, double, double>, std::vector<Option>> known;
+  std::mutex mutex;
   const auto ranked = [&](const Step& step) -> const std::vector<Option>& {
-    const auto [found, is_new] = known.try_emplace({step.key, step.work.operations, step.work.bytes});
-    if (is_new) found->second = options(step);
-    return found->second;
+    return remembered(mutex, known, {step.key, step.work.operations, step.work.bytes}, [&] { return options(step); });
   };
   const auto expected = [&](const Route* route) {
     double total = 0;
@@ -110,8 +112,8 @@ std::vector<std::optional<Schedule>> Repertoire::schedule(std::span<const Stage>
     }
     return std::nullopt;
   };
-  std::vector<std::optional<Schedule>> schedules;
-  std::ranges::transform(stages, std::back_inserter(schedules), schedule_stage);
+  std::vector<std::optional<Schedule>> schedules(stages.size());
+  share_briefly(stages.size(), [&](size_t i) { schedules[i] = schedule_stage(stages[i]); });
   return schedules;
 }
 
@@ -120,11 +122,9 @@ void drop_similar(std::vector<Stage>& stages) {
   std::set<std::tuple<std::string, double, double>> seen;
   std::erase_if(stages, [&](const Stage& stage) {
     const Work work = total_work(stage[0]);
-    const std::string keys =
-        join(stage, "|", [](const Route& route) { return join(route, ",", std::mem_fn(&Step::key)); });
     // A step that only moves memory has few candidates, so bytes count more roughly.
     const double bytes = doublings(work.bytes) / 2;
-    return !seen.emplace(keys, std::round(doublings(work.operations)), std::round(bytes)).second;
+    return !seen.emplace(key_of(stage), std::round(doublings(work.operations)), std::round(bytes)).second;
   });
 }
 

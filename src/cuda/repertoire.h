@@ -36,7 +36,8 @@ class Repertoire {
   /// The nearest few that can run, fastest first.
   std::vector<Option> options(const Step& step) const;
   std::optional<ScheduledStep> schedule(const Step& step, std::span<const Option> ranked) const;
-  bool is_compiled(const std::vector<Launch>& launches) const;
+  /// False if one of their kernels is missing from those that it holds. Otherwise they no longer need their sources.
+  bool find_kernels(std::vector<Launch>& launches) const;
 
   std::unordered_multimap<std::string, saved::Piece> pieces_;
   std::set<std::string> compiled_;

@@ -9,26 +9,16 @@
 #include "cuda/workers.h"
 
 namespace burnish::cuda {
-namespace {
-
-/// `map[key]`, made outside the lock if it is missing.
-template <class Map, class Make>
-const auto& remembered(std::mutex& mutex, Map& map, const typename Map::key_type& key, const Make& make) {
-  std::unique_lock lock(mutex);
-  if (const auto found = map.find(key); found != map.end()) return found->second;
-  lock.unlock();
-  auto value = make();
-  lock.lock();
-  return map.emplace(key, std::move(value)).first->second;
-}
-
-}  // namespace
 
 std::vector<const Launch*> launches_of(const Schedule& schedule) {
   std::vector<const Launch*> launches;
   for (const ScheduledStep& step : schedule)
     for (const Launch& launch : *step.launches) launches.push_back(&launch);
   return launches;
+}
+
+std::string key_of(const Stage& stage) {
+  return join(stage, "|", [](const Route& route) { return join(route, ",", std::mem_fn(&Step::key)); });
 }
 
 saved::Pick pick_of(const Tactic& tactic, const Candidate& candidate) {

@@ -24,6 +24,8 @@ struct ScheduledStep {
 using Schedule = std::vector<ScheduledStep>;
 
 std::vector<const Launch*> launches_of(const Schedule& schedule);
+/// The keys of all its steps.
+std::string key_of(const Stage& stage);
 
 /// Its time is the estimate.
 saved::Pick pick_of(const Tactic& tactic, const Candidate& candidate);

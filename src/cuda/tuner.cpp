@@ -1,5 +1,5 @@
-// Each distinct step's candidates are timed in a chain of themselves. Short kernels also depend on their neighbours,
-// and long ones on the power that the others leave them, so the runners-up are then tried in place, timing the whole.
+// Each distinct step's candidates are timed in a chain of themselves. Compiling them is most of a build, so they go in
+// two rounds: the first shows how far each tactic's estimates are off for the step, and so who else has a chance.
 #include "cuda/tuner.h"
 
 #include <algorithm>
@@ -9,6 +9,7 @@
 
 #include "base/files.h"
 #include "base/message.h"
+#include "cuda/refiner.h"
 #include "cuda/stopwatch.h"
 #include "cuda/workers.h"
 #include "plan/cache.h"
@@ -22,18 +23,20 @@ constexpr double kHopeless = 2;
 constexpr double kLibraryFloor = 6;
 /// What loading the libraries and making their plans may take.
 constexpr double kLibrarySeconds = 5;
-constexpr int kRunnersUp = 6;
-/// The longest plan, in microseconds, that is refined as a whole.
-constexpr double kLongestRefined = 30000;
-/// The time that all the trials of a plan may take together.
-constexpr double kRefiningSeconds = 4;
+constexpr int kRunnersUp = 15;
 
 /// A range of shapes holds many contests, so each has only this many entrants from one tactic.
 constexpr int kRangeEntrants = 4;
 
-void keep_leaders(std::vector<saved::Pick>& picks, int count) {
-  std::map<std::string, int> seen;
-  std::erase_if(picks, [&](const saved::Pick& pick) { return seen[pick.tactic()]++ >= count; });
+/// Leaves each tactic `places(count)` of its `count` picks, and gives the others.
+std::vector<saved::Pick> keep_leaders(std::vector<saved::Pick>& picks, const std::function<int64_t(int)>& places) {
+  std::map<std::string, int> counts, seen;
+  for (const saved::Pick& pick : picks) ++counts[pick.tactic()];
+  std::vector<saved::Pick> leaders, others;
+  for (const saved::Pick& pick : picks)
+    (seen[pick.tactic()]++ < places(counts[pick.tactic()]) ? leaders : others).push_back(pick);
+  picks = std::move(leaders);
+  return others;
 }
 
 using Clock = std::chrono::steady_clock;
@@ -43,6 +46,9 @@ struct Contest {
   const Step* step;
   /// Whether its time decides between routes, even if it has just one candidate.
   bool has_rival_route = false;
+  int uses = 0;
+  /// Those that wait for the second round.
+  std::vector<saved::Pick> reserves;
   /// Fastest first.
   std::vector<saved::Pick> ranking;
   /// Why the last candidate that could not run failed, such as a lack of memory.
@@ -62,20 +68,23 @@ class Tuner {
         kernels_(gpu) {
     for (const Stage& stage : catalogue.stages())
       for (const Route& route : stage)
-        for (const Step& step : route)
-          contests_.try_emplace(step.key, &step).first->second.has_rival_route |= stage.size() > 1;
+        for (const Step& step : route) {
+          Contest& contest = contests_.try_emplace(step.key, &step).first->second;
+          contest.has_rival_route |= stage.size() > 1;
+          ++contest.uses;
+        }
   }
 
   saved::Plan run() {
-    const std::string plan_key =
-        context_ + join(catalogue_.stages(), "\n", [](const Stage& stage) {
-          return join(stage, "|", [](const Route& route) { return join(route, ",", std::mem_fn(&Step::key)); });
-        });
+    const std::string plan_key = context_ + join(catalogue_.stages(), "\n", key_of);
     saved::Plan plan;
     if (const auto cached = cache_.get(plan_key); cached && plan.ParseFromString(*cached) && catalogue_.schedule(plan))
       return plan;
     hold_contests();
-    plan = target_.sizes_as_arguments ? choose() : refine(choose());
+    plan = choose();
+    const auto ranking = [&](const Step& step) { return std::span(contests_.at(step.key).ranking); };
+    if (!target_.sizes_as_arguments)
+      plan = refine({gpu_, target_, catalogue_, kernels_, ranking, [&] { return runs_out_in(0); }, progress_}, plan);
     if (!is_cut_short_) cache_.put(plan_key, plan.SerializeAsString());
     return plan;
   }
@@ -120,11 +129,26 @@ class Tuner {
     std::erase_if(picks, [limit = kHopeless * picks[0].microseconds()](const saved::Pick& p) {
       return p.microseconds() > limit;
     });
-    if (target_.sizes_as_arguments) keep_leaders(picks, kRangeEntrants * target_.breadth);
+    if (target_.sizes_as_arguments) keep_leaders(picks, [&](int) { return kRangeEntrants * target_.breadth; });
     const bool is_long = picks[0].microseconds() > kLibraryFloor / kHopeless;
     if (picks.size() == 1 && !contest.has_rival_route &&
         !(is_long && std::ranges::any_of(contest.step->tactics, &Tactic::is_library)))
       contest.ranking.swap(picks);
+    contest.reserves = keep_leaders(picks, [](int count) { return ceil_div(count, 3); });
+    return picks;
+  }
+
+  /// A step that occurs often repays a wider search.
+  std::vector<saved::Pick> hopeful_reserves(const Contest& contest) const {
+    const double slack = 1 + 0.05 * std::min(1 + contest.uses, 8) * target_.breadth;
+    std::vector<saved::Pick> picks = contest.reserves;
+    std::erase_if(picks, [&](const saved::Pick& pick) {
+      double least = INFINITY;
+      for (const saved::Pick& timed : contest.ranking)
+        if (timed.tactic() == pick.tactic())
+          least = std::min(least, timed.microseconds() * pick.estimate() / timed.estimate());
+      return std::isfinite(least) && least > slack * contest.ranking[0].microseconds();
+    });
     return picks;
   }
 
@@ -147,6 +171,8 @@ class Tuner {
     for (auto& [key, contest] : contests_)
       if (!recall(contest)) open.push_back(&contest);
     hold_round(open, "timing kernels", [&](Contest& contest) { return own_entrants(contest); });
+    if (!runs_out_in(1))
+      hold_round(open, "timing more kernels", [&](Contest& contest) { return hopeful_reserves(contest); });
     if (!runs_out_in(kLibrarySeconds))
       hold_round(open, "timing NVIDIA's libraries", [&](Contest& contest) { return library_entrants(contest); });
     for (Contest* contest : open) {
@@ -216,81 +242,6 @@ class Tuner {
       // Others may be using the memory only for now, so what is chosen without this candidate must not be kept.
       is_cut_short_ |= entry.contest->failure.starts_with(kOutOfMemory);
     }
-  }
-
-  /// The runners-up that are near enough to win in place.
-  static std::span<const saved::Pick> contenders(const Contest& contest) {
-    const auto is_near = [&](const saved::Pick& pick) {
-      return pick.microseconds() < 1.1 * contest.ranking[0].microseconds() + 0.7;
-    };
-    return {contest.ranking.begin(), std::ranges::find_if_not(contest.ranking, is_near)};
-  }
-
-  /// `plan`, with `pick` for every step that has that key.
-  saved::Plan with_pick(saved::Plan plan, const std::string& key, const saved::Pick& pick) const {
-    for (int i = 0; i < plan.stages_size(); ++i) {
-      saved::Stage& stage = *plan.mutable_stages(i);
-      for (int j = 0; j < stage.steps_size(); ++j)
-        if (catalogue_.stages()[i][stage.route()][j].key == key) *stage.mutable_steps(j) = pick;
-    }
-    return plan;
-  }
-
-  /// The contests that `plan` uses, with the microseconds that each accounts for, most first.
-  std::vector<std::pair<const Contest*, double>> shares(const saved::Plan& plan) const {
-    std::vector<std::pair<const Contest*, double>> used;
-    for (int i = 0; i < plan.stages_size(); ++i)
-      for (const Step& step : catalogue_.stages()[i][plan.stages(i).route()]) {
-        const Contest* contest = &contests_.at(step.key);
-        auto found = std::ranges::find(used, contest, [](const auto& share) { return share.first; });
-        if (found == used.end()) found = used.emplace(found, contest, 0);
-        found->second += contest->ranking[0].microseconds();
-      }
-    std::ranges::stable_sort(used, std::greater{}, [](const auto& share) { return share.second; });
-    return used;
-  }
-
-  saved::Plan refine(saved::Plan plan) {
-    const auto used = shares(plan);
-    double total = 0;
-    Schedule all;
-    for (const auto& [contest, share] : used) {
-      total += share;
-      for (const saved::Pick& pick : contenders(*contest)) all.push_back(*catalogue_.schedule(*contest->step, pick));
-    }
-    if (total > kLongestRefined || used.size() < 2 || all.size() == used.size() || runs_out_in(0)) return plan;
-    kernels_.compile(launches_of(all), progress_);
-
-    Stopwatch stopwatch(gpu_, kernels_, target_.gpu.has_dependent_launch());
-    const int runs = std::clamp<int>(3000 / total, 5, 15);
-    const auto time = [&](const saved::Plan& rival) {
-      return stopwatch.time(launches_of(*catalogue_.schedule(rival)), 1, runs);
-    };
-    // A long plan runs at the clock that its power allows, which takes a while to settle and then wanders.
-    const bool is_long = total > 1000;
-    const auto start = Clock::now();
-    while (is_long && Clock::now() - start < Seconds(0.2)) time(plan);
-    size_t done = 0;
-    for (const auto& [contest, share] : used) {
-      if (runs_out_in(0) || Clock::now() - start > Seconds(kRefiningSeconds) || (is_long && share < total / 50)) break;
-      const std::span<const saved::Pick> picks = contenders(*contest);
-      double best = picks.size() > 1 ? time(plan) : 0;
-      for (const saved::Pick& pick : picks.subspan(1)) {
-        saved::Plan rival = with_pick(plan, contest->step->key, pick);
-        const double measured = time(rival);
-        if (measured >= best * 0.9995) continue;
-        if (is_long) {
-          best = time(plan);
-          if (time(rival) >= best) continue;
-        }
-        best = measured, plan = std::move(rival);
-      }
-      if (best > 0)
-        log_message(LogLevel::debug, "the whole plan takes {:.2f} us, and its steps alone {:.2f}", best, total);
-      if (progress_ && ++done < used.size()) progress_("refining the plan", done, used.size());
-    }
-    if (progress_) progress_("refining the plan", used.size(), used.size());
-    return plan;
   }
 
   const Gpu& gpu_;

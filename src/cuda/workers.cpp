@@ -7,6 +7,8 @@
 #include <future>
 #include <vector>
 
+#include "base/parallel.h"
+
 namespace burnish::cuda {
 
 // Not OpenMP: these tasks throw, and the caller's thread has to stay free for its callback.
@@ -48,6 +50,23 @@ void work_in_parallel(size_t count, const std::function<void(size_t)>& work, con
     }
   });
   if (progress) progress(stage, count, count);
+}
+
+void share_briefly(size_t count, const std::function<void(size_t)>& work) {
+  constexpr size_t kEach = 8;  // a thread is worth waking for this many
+  std::atomic<size_t> next = 0;
+  std::once_flag once;
+  std::exception_ptr failure;
+  const auto take_all = [&](int64_t, int64_t) {
+    try {
+      for (size_t index = next++; index < count; index = next++) work(index);
+    } catch (...) {
+      next = count;
+      std::call_once(once, [&] { failure = std::current_exception(); });
+    }
+  };
+  count < 2 * kEach ? take_all(0, 0) : share_between_threads(static_cast<int64_t>(count / kEach), take_all);
+  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace burnish::cuda

@@ -34,7 +34,7 @@ ir::Graph lowered(ir::Graph graph) {
 std::set<std::string> needs_of(const Schedule& schedule) {
   std::set<std::string> needs;
   for (const Launch* launch : launches_of(schedule)) {
-    needs.insert(launch->source);
+    needs.insert(launch->digest);
     for (const Argument& argument : launch->arguments)
       if (const Memory& memory = *argument.memory; memory.kind == Memory::Kind::constant && memory.bytes > 1 << 14)
         needs.insert(std::to_string(reinterpret_cast<uintptr_t>(memory.source.data())) + memory.packing);
@@ -52,7 +52,7 @@ void expect_covered(const ir::Graph& general, const std::map<std::string, Bounds
   std::set<std::string> ready = needs_of(planner.needs(general, samples, chosen, true).steps);
   for (const Launch* launch : launches_of(needs.steps)) {
     chosen.add_kernels()->set_digest(launch->digest);
-    ready.insert(launch->source);
+    ready.insert(launch->digest);
   }
   planner.adopt(chosen);
 
