@@ -66,7 +66,7 @@ constexpr std::pair<std::string_view, std::string_view> kRefused[] = {
     {" layerPrecisions layerOutputTypes precisionConstraints ", "use 'burnish build --keep-fp32 GLOB'"},
     {" batch maxBatch ", "give the batch size in --shapes, or in --minShapes, --optShapes and --maxShapes"},
     {" streams infStreams ", "calls are timed on one stream"},
-    {" sparsity ", "Burnish has no sparse kernels yet"},
+    {" sparsity ", "2:4 sparse weights are found without it, and 'burnish prune --sparsity 2:4' makes them"},
     {" uff ", "convert the model to ONNX"},
 };
 

@@ -106,7 +106,7 @@ std::string to_string(const PruneReport& report) {
   text += fmt::format("\n{:<{}}  {:>9}  {:>9.4f}  on {} samples that were held out; fitted on {}", "Relative error",
                       width, 0, report.error, report.held_out_samples, report.fitted_samples);
   if (std::ranges::any_of(report.layers, &PrunedLayer::is_sparse))
-    text += "\n2:4 sparsity saves no time in Burnish, which has no sparse kernel";
+    text += "\n2:4 sparsity can save time only on a Hopper GPU, in 16 or 8 bits";
   return text;
 }
 

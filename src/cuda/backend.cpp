@@ -13,6 +13,7 @@
 #include "cuda/staging.h"
 #include "cuda/tuner.h"
 #include "ir/index_ranges.h"
+#include "ir/specialize.h"
 
 namespace burnish::cuda {
 namespace {
@@ -39,7 +40,7 @@ class CudaBackend final : public plan::Backend {
   explicit CudaBackend(int index) : gpu_(Gpu::get(index)) {}
 
   Device device() const override { return Device::cuda(gpu_.index()); }
-  std::string name() const override { return spec_.name; }
+  std::string name() const override { return std::string(spec_.name); }
   std::string fingerprint() const override {
     return fmt::format("cuda {} sm_{}/{} x{} {}", spec_.name, spec_.arch, spec_.features, spec_.sm_count,
                        headers_digest());
@@ -49,6 +50,8 @@ class CudaBackend final : public plan::Backend {
   }
 
   bool has_tf32() const override { return spec_.multiplies(DType::f32); }
+
+  bool has_sparse_kernels() const override { return spec_.has_wgmma(); }
 
   void set_deadline(plan::Deadline deadline) override { deadline_ = deadline; }
 
@@ -132,6 +135,7 @@ class CudaBackend final : public plan::Backend {
     *chosen.mutable_kernels() = shared_kernels_.save(launches);
     chosen.set_arena_bytes(needs.arena_bytes + needs.arena_bytes / 8);  // a smaller shape may pack less well
     adopt(chosen, needs.steps);
+    rehearse(general, samples);
     return chosen.SerializeAsString();
   }
 
@@ -147,6 +151,7 @@ class CudaBackend final : public plan::Backend {
     const Gpu::Scope scope(gpu_);
     const std::lock_guard lock(shapes_mutex_);
     adopt(chosen, shapes_.needs(general, samples, chosen, true).steps);
+    rehearse(general, samples);
     return true;
   }
 
@@ -180,6 +185,17 @@ class CudaBackend final : public plan::Backend {
     for (auto& [memory, place] : weights_.place(gpu_, launches_of(steps))) range_weights_.insert(std::move(place));
     scratch_->reserve(chosen.arena_bytes());
     shapes_.adopt(chosen);
+  }
+
+  /// Makes a plan and drops it. The first that is made for a range costs twice what later ones do, mostly in the
+  /// driver's pools, and a call should not pay that.
+  void rehearse(const ir::Graph& general, std::span<const ir::Bindings> samples) {
+    for (const ir::Bindings& sizes : samples) {
+      if (!shapes_.allows(general, sizes)) continue;
+      const ir::Graph graph = ir::specialize_lightly(general, sizes);
+      make_plan({gpu_, shared_kernels_, weights_, true}, shapes_.target(), shapes_.schedule(graph, general, sizes), {});
+      return;
+    }
   }
 
   const Gpu& gpu_;

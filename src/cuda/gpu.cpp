@@ -14,15 +14,14 @@ namespace {
 
 constexpr int kOldestArch = 75;
 
-GpuSpec query(CUdevice device) {
+GpuSpec query(CUdevice device, std::span<char> name) {
   const auto attribute = [&](CUdevice_attribute which) {
     int value = 0;
     check(driver().cuDeviceGetAttribute(&value, which, device), "describe the GPU");
     return value;
   };
-  char name[256] = {};
-  check(driver().cuDeviceGetName(name, sizeof name - 1, device), "name the GPU");
-  GpuSpec spec{.name = name};
+  check(driver().cuDeviceGetName(name.data(), name.size() - 1, device), "name the GPU");
+  GpuSpec spec{.name = name.data()};
   spec.arch = spec.features = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                               attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
   spec.sm_count = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
@@ -73,7 +72,7 @@ Gpu::Gpu(int index) : index_(index) {
     fail("cannot use cuda:{}: this machine has {} GPUs", index, count);
   CUdevice device = 0;
   check(driver().cuDeviceGet(&device, index), "open the GPU");
-  spec_ = query(device);
+  spec_ = query(device, name_);
   if (spec_.arch < kOldestArch)
     fail("cannot use cuda:{}: the {} has compute capability {}.{}, and Burnish needs 7.5 or later", index, spec_.name,
          spec_.arch / 10, spec_.arch % 10);

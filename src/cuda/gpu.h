@@ -59,6 +59,7 @@ class Gpu {
   CUcontext context_ = nullptr;
   CUmemoryPool pool_ = nullptr;
   CUstream weights_stream_ = nullptr;
+  std::array<char, 256> name_{};
   GpuSpec spec_;
 };
 

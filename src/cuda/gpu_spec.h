@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstddef>
-#include <string>
+#include <string_view>
 
 #include "burnish/tensor.h"
 
@@ -9,7 +9,8 @@ namespace burnish::cuda {
 
 /// What planning needs to know of a GPU. It can describe one that is not present.
 struct GpuSpec {
-  std::string name;
+  /// It lasts as long as the process. Every tactic copies a spec, so that must not allocate.
+  std::string_view name;
   /// The compute capability, as major * 10 + minor.
   int arch = 0;
   /// The generation whose instructions kernels may use: `arch`, unless an older chip's paths are being tested.

@@ -103,6 +103,13 @@ Lowering::Lowering(const ir::Graph& graph, const Target& target, std::span<const
     outputs_.push_back(callers(Memory::Kind::output, port, graph.outputs[port].value));
 }
 
+std::vector<Operand> Lowering::inputs_of(const ir::Node& node) const {
+  std::vector<Operand> inputs;
+  inputs.reserve(node.inputs.size());
+  for (const ir::ValueId id : node.inputs) inputs.push_back(operand(id));
+  return inputs;
+}
+
 std::optional<Operand> Lowering::place_at_home(ir::ValueId id, int inner_axis) {
   const auto found = homes_.find(id);
   if (found == homes_.end() || inner_axis < 0) return std::nullopt;
@@ -153,6 +160,13 @@ const Operand& Lowering::place_for_reader(ir::ValueId id) {
   return place_in_order(id, transpose->order);
 }
 
+bool Lowering::has_sparse_weights(const ir::Node& product) const {
+  const std::optional<Tensor>& weights = graph.values[product.inputs[1]].constant;
+  const auto* conv = product.op->as<ir::Conv>();
+  return target.gpu.has_wgmma() && weights && size_of(weights->dtype()) <= 2 &&
+         (conv ? conv->groups == 1 : weights->rank() == 2) && target.sparse_weights->has(*weights);
+}
+
 bool Lowering::flattens_for_product(const ir::Node& node, const Operand& x) const {
   const ir::ValueId result = node.outputs[0];
   const int reader = uses.sole_consumer(result);
@@ -161,7 +175,8 @@ bool Lowering::flattens_for_product(const ir::Node& node, const Operand& x) cons
   const Operand last = x.moved_last(1);
   return product.op->as<ir::MatMul>() && std::ranges::count(product.inputs, result) == 1 &&
          graph.values[product.inputs[1]].constant && product.inputs[0] == result &&
-         graph.type(product.inputs[1]).rank() == 2 && last.strides == contiguous_strides(last.shape);
+         graph.type(product.inputs[1]).rank() == 2 && last.strides == contiguous_strides(last.shape) &&
+         !has_sparse_weights(product);  // which reordering would make dense
 }
 
 Route Lowering::lower_view(const ir::Node& node, const ir::ViewOp& op) {
@@ -214,11 +229,8 @@ Route Lowering::lower_node(const ir::Node& node) {
   const ir::Op& op = *node.op;
   if (op.as<ir::Custom>()) return lower_custom(*this, node);
   if (const auto* view = op.as<ir::ViewOp>()) return lower_view(node, *view);
-  if (const auto* attend = op.as<ir::Attention>()) return lower_attention(*this, node, *attend);
   if (const auto* concat = op.as<ir::Concat>()) return lower_concat(node, concat->axis);
-  std::vector<Operand> inputs;
-  inputs.reserve(node.inputs.size());
-  for (const ir::ValueId id : node.inputs) inputs.push_back(operand(id));
+  const std::vector<Operand> inputs = inputs_of(node);
   const ir::ValueId result = node.outputs[0];
 
   if (const auto* map = op.as<ir::Elementwise>()) {
@@ -287,7 +299,6 @@ Route Lowering::lower_node(const ir::Node& node) {
 }
 
 std::vector<Stage> Lowering::run() {
-  std::vector<Stage> stages;
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const ir::Node& node = graph.nodes[index];
     check_interrupt();
@@ -302,6 +313,8 @@ std::vector<Stage> Lowering::run() {
             stages.push_back(lower_product(*this, index));
           } else if (const auto* norm = node.op->as<ir::Normalize>()) {
             stages.push_back(lower_normalize(*this, node, *norm));
+          } else if (const auto* attend = node.op->as<ir::Attention>()) {
+            stages.push_back(lower_attention(*this, node, *attend));
           } else if (Route route = lower_node(node); !route.empty()) {
             stages.push_back({std::move(route)});
           }
@@ -311,7 +324,8 @@ std::vector<Stage> Lowering::run() {
     const Operand &x = operand(graph.outputs[port].value), &y = outputs_[port];
     if (x.memory != y.memory && y.count() > 0) stages.push_back({{copy_step(target, x, y)}});
   }
-  return stages;
+  std::erase_if(stages, std::mem_fn(&Stage::empty));
+  return std::move(stages);
 }
 
 std::vector<Axes> varying_axes(const ir::Graph& general) {

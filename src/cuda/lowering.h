@@ -30,8 +30,15 @@ class Lowering {
   const Target& target;
 
   Axes varying(ir::ValueId id) const { return varying_.empty() ? 0 : varying_[id]; }
+  /// Whether the node is a product whose weights sparse tensor cores could take.
+  bool has_sparse_weights(const ir::Node& product) const;
   /// Where a value that has been lowered lies.
   const Operand& operand(ir::ValueId id) const { return *operands_[id]; }
+  /// Whether `view` has been lowered, to the memory of `base`.
+  bool is_view_of(ir::ValueId view, ir::ValueId base) const {
+    return operands_[view] && operand(view).memory == operand(base).memory;
+  }
+  std::vector<Operand> inputs_of(const ir::Node& node) const;
   /// Finds a node's result its place: the caller's memory if it is an output, its part of a concatenation if that suits
   /// it, or else the arena. Convolutions and pools give channels-last results, and most other operators follow their
   /// input.
@@ -45,6 +52,15 @@ class Lowering {
   /// Rows that were flattened from [N, C, spatial...] but left channels-last, with that shape. The one product that
   /// reads them reorders its weights to match.
   std::map<ir::ValueId, Sizes> flattened;
+
+  /// A linear layer that is a stage of one step, which an attention may take into its own. That leaves the stage empty.
+  struct Linear {
+    size_t stage;
+    ConvProblem problem;
+  };
+  /// By the index of the node.
+  std::map<size_t, Linear> linears;
+  std::vector<Stage> stages;
 
   std::vector<Stage> run();
 
@@ -97,7 +113,7 @@ Step pool_step(const Target& target, const PoolProblem& problem, const std::vect
 Window make_window(const Operand& input, const Operand& output, const Sizes& size, const ir::Sliding& sliding);
 
 Stage lower_normalize(Lowering& lowering, const ir::Node& node, const ir::Normalize& op);
-Route lower_attention(Lowering& lowering, const ir::Node& node, const ir::Attention& op);
+Stage lower_attention(Lowering& lowering, const ir::Node& node, const ir::Attention& op);
 /// Lowers the convolution or product at `index`, perhaps together with the next node, and moves `index` to the last
 /// node that it took.
 Stage lower_product(Lowering& lowering, size_t& index);

@@ -1,4 +1,9 @@
 // Lowers attention: to one kernel in a 16-bit float, and otherwise to two products around a softmax.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
 #include "cuda/lowering.h"
 #include "cuda/tactics/tactics.h"
 
@@ -48,9 +53,41 @@ Route separate_route(const Target& target, const AttentionProblem& a, DType dtyp
   return route;
 }
 
+/// Whether views are all that lie between `value` and its one reader.
+bool leads_only_to(const Lowering& lowering, ir::ValueId value, const ir::Node& reader) {
+  return !lowering.uses.is_output[value] && std::ranges::all_of(lowering.uses.consumers[value], [&](int index) {
+    const ir::Node& node = lowering.graph.nodes[index];
+    return &node == &reader || (node.op->as<ir::ViewOp>() && lowering.is_view_of(node.outputs[0], value) &&
+                                leads_only_to(lowering, node.outputs[0], reader));
+  });
+}
+
+/// Takes in the linear layer that makes the queries, keys and values, if one kernel can do both.
+Stage with_linear(Lowering& lowering, const ir::Node& node, const AttentionProblem& attention, Route alone) {
+  int maker = lowering.uses.producer[node.inputs[0]];
+  while (maker >= 0 && lowering.graph.nodes[maker].op->as<ir::ViewOp>())
+    maker = lowering.uses.producer[lowering.graph.nodes[maker].inputs[0]];
+  const auto linear = lowering.linears.find(maker);
+  if (alone.size() > 1 || linear == lowering.linears.end() || attention.q.varies(-2)) return {std::move(alone)};
+  const AttendingProblem problem{linear->second.problem, attention};
+  if (!fits_product_attention(lowering.target, problem) ||
+      (attention.mask && attention.mask->memory == attention.q.memory) ||
+      !leads_only_to(lowering, lowering.graph.nodes[maker].outputs[0], node))
+    return {std::move(alone)};
+
+  const Step product = std::exchange(lowering.stages[linear->second.stage], {})[0][0];
+  Step fused{product.key + alone[0].key,
+             product.layers,
+             {make_tactic("attending", product_attention, lowering.target, problem)},
+             {product.work.precision, product.work.operations + alone[0].work.operations, 1.0 * problem.bytes()}};
+  fused.key += fmt::format(" {} {} {}", attention.q.offset, attention.k.offset, attention.v.offset);
+  fused.layers.insert(fused.layers.end(), node.layers.begin(), node.layers.end());
+  return {{std::move(fused)}, {product, std::move(alone[0])}};
+}
+
 }  // namespace
 
-Route lower_attention(Lowering& lowering, const ir::Node& node, const ir::Attention& op) {
+Stage lower_attention(Lowering& lowering, const ir::Node& node, const ir::Attention& op) {
   const auto input = [&](int index) { return lowering.operand(node.inputs[index]); };
   AttentionProblem problem{op, input(0), input(1), input(2), std::nullopt, lowering.place_for_reader(node.outputs[0])};
 
@@ -58,8 +95,8 @@ Route lower_attention(Lowering& lowering, const ir::Node& node, const ir::Attent
   const DType dtype = lowering.graph.values[node.inputs[2]].storage;
   if (size_of(dtype) == 2 && lowering.target.gpu.multiplies(dtype) && problem.k.count() > 0 &&
       fits_one_kernel(lowering.target, problem))
-    return fused_route(lowering.target, problem, dtype, node.layers);
-  return separate_route(lowering.target, problem, dtype == DType::f64 ? dtype : DType::f32, node.layers);
+    return with_linear(lowering, node, problem, fused_route(lowering.target, problem, dtype, node.layers));
+  return {separate_route(lowering.target, problem, dtype == DType::f64 ? dtype : DType::f32, node.layers)};
 }
 
 }  // namespace burnish::cuda

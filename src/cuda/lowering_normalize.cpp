@@ -79,9 +79,7 @@ std::optional<Route> two_step_route(const Target& target, const ir::Normalize& o
 }  // namespace
 
 Stage lower_normalize(Lowering& lowering, const ir::Node& node, const ir::Normalize& op) {
-  std::vector<Operand> inputs;
-  inputs.reserve(node.inputs.size());
-  for (const ir::ValueId id : node.inputs) inputs.push_back(lowering.operand(id));
+  const std::vector<Operand> inputs = lowering.inputs_of(node);
   const Operand& x = inputs[0];
   // One block takes each run, which suits neither long ones nor those that lie across memory.
   const bool is_awkward =

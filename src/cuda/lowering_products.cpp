@@ -78,6 +78,7 @@ ConvProblem problem_of(Lowering& lowering, const ir::Node& node) {
     problem.main = {x, w.viewed({{w.shape.end() - 2, w.shape.end()}, {w.strides.end() - 2, w.strides.end()}, w.offset},
                                 w.varying >> (w.rank() - 2))};
   }
+  problem.main.is_sparse = lowering.has_sparse_weights(node);
   allow_tf32(lowering.target, problem, node.layers);
   return problem;
 }
@@ -144,7 +145,9 @@ Step pair_step(const ConvProblem& first, const ConvProblem& second, int64_t byte
 }
 
 Route stem_route(const Target& target, const ConvProblem& problem, const Layers& layers) {
-  return {conv_step(problem, layers, {make_tactic("stem", conv_stem, target, problem)})};
+  return {conv_step(
+      problem, layers,
+      {make_tactic("stem", conv_stem, target, problem), make_tactic("lines", conv_wgmma_stem, target, problem)})};
 }
 
 Route conv_route(const Target& target, ConvProblem problem, const Layers& layers) {
@@ -162,6 +165,7 @@ Route conv_route(const Target& target, ConvProblem problem, const Layers& layers
                                        {"depthwise", conv_depthwise},
                                        {"simt", conv_simt}})
     tactics.push_back(make_tactic(name, function, target, shared));
+  if (shared->main.is_sparse) tactics.push_back(make_tactic("sparse", conv_wgmma_sparse, target, shared));
   if (!shared->tf32) {  // they would compute in f32, and lose
     tactics.push_back(library(make_tactic("cudnn", conv_cudnn, target, shared)));
     tactics.push_back(library(make_tactic("cublaslt", conv_cublaslt, target, shared)));
@@ -342,20 +346,23 @@ void take_main_branch(Lowering& lowering, size_t& index, Group& group) {
 void take_pointwise(Lowering& lowering, size_t& index, Group& group) {
   const ir::Graph& graph = lowering.graph;
   const Target& target = lowering.target;
-  // With fewer rows, its tiles would leave most of the GPU idle.
-  if (index + 1 == graph.nodes.size() || group.problem.rows() < 64 * target.gpu.sm_count) return;
+  if (index + 1 == graph.nodes.size()) return;
   const ir::ValueId wide = graph.nodes[index].outputs[0];
   const ir::Node& next = graph.nodes[index + 1];
-  if (!next.op->as<ir::Product>() || next.inputs[0] != wide || !has_work(graph, next) || is_batched(graph, next))
+  if (!next.op->as<ir::Product>() || next.inputs[0] != wide || !has_work(graph, next) || is_batched(graph, next) ||
+      !group.problem.main.window.is_pointwise())
     return;
   ChainProblem problem{group.problem, problem_of(lowering, next), lowering.uses.sole_consumer(wide) < 0};
   // A layer that widens is more likely to gain from what follows it.
   if (problem.second.filters() > problem.first.filters()) return;
   Route route;
   prepare(target, problem.first, route);
-  if (!fits_chain(target, problem)) return;
+  // With fewer rows, a chain's tiles would leave most of the GPU idle.
+  const bool is_large = problem.first.rows() >= 64 * target.gpu.sm_count;
+  if (!(is_large ? fits_chain : fits_resident_pair)(target, problem)) return;
   route.push_back(pair_step(problem.first, problem.second, problem.bytes(), group.layers + next.layers,
-                            make_tactic("chain", conv_wgmma_chain, target, problem)));
+                            is_large ? make_tactic("chain", conv_wgmma_chain, target, problem)
+                                     : make_tactic("pair", conv_resident_pair, target, problem)));
   route.back().key += problem.keeps_first ? " kept" : "";
   group.add(next, route, conv_route(target, problem.second, next.layers));
   ++index;
@@ -373,6 +380,7 @@ Step matmul_step(const Target& target, const MatMulProblem& problem, std::vector
 
 Stage lower_product(Lowering& lowering, size_t& index) {
   const ir::Node& node = lowering.graph.nodes[index];
+  const size_t first = index;
   if (!has_work(lowering.graph, node)) return {empty_sum_route(lowering, node)};
   if (is_batched(lowering.graph, node)) return {batched_route(lowering, node)};
   Group group{problem_of(lowering, node), node.layers};
@@ -381,6 +389,8 @@ Stage lower_product(Lowering& lowering, size_t& index) {
     take_main_branch(lowering, index, group);
     take_pointwise(lowering, index, group);
   }
+  if (index == first && node.op->as<ir::MatMul>() && group.routes[0].size() == 1)
+    lowering.linears.emplace(first, Lowering::Linear{lowering.stages.size(), std::move(group.problem)});
   return std::move(group.routes);
 }
 

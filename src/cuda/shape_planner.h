@@ -37,6 +37,9 @@ class ShapePlanner {
   /// of two, so that neighbouring shapes share kernels. The result never depends on which shapes came before.
   Schedule schedule(const ir::Graph& graph, const ir::Graph& general, const ir::Bindings& sizes);
 
+  /// A sample of a range may be a shape that the model cannot take.
+  bool allows(const ir::Graph& general, const ir::Bindings& sizes) const { return !lower_at(general, sizes).empty(); }
+
  private:
   /// Nothing if `general` is not valid at these sizes.
   std::vector<Stage> lower_at(const ir::Graph& general, const ir::Bindings& sizes) const;

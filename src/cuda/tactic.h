@@ -11,6 +11,7 @@
 
 #include "cuda/gpu_spec.h"
 #include "cuda/operand.h"
+#include "cuda/sparse_weights.h"
 
 namespace burnish::cuda {
 
@@ -27,6 +28,7 @@ struct Target {
   Sizes settings;
   /// If set, products by constant f32 weights may use TF32, but for these layers.
   std::shared_ptr<const std::set<std::string>> tf32_except;
+  std::shared_ptr<SparseWeights> sparse_weights = std::make_shared<SparseWeights>();
 };
 
 /// How the copy engine reads or writes a tensor, in boxes whose rows of 32, 64 or 128 bytes are swizzled. Axes are
@@ -60,6 +62,7 @@ struct Argument {
 struct Launch {
   std::vector<Argument> arguments;
 
+  /// A library's launch has none of these. The source may be dropped once a kernel with its digest is compiled.
   std::string entry, source, digest;
   std::vector<char> parameters;
   std::array<int64_t, 3> grid{1, 1, 1};

@@ -8,7 +8,7 @@
 #include "engine/engine.h"
 #include "ir/ops/attention.h"
 #include "ir/ops/product.h"
-#include "passes/zeros.h"
+#include "ir/zeros.h"
 
 namespace burnish {
 namespace {
@@ -24,12 +24,26 @@ std::string usual_reason(const Engine& engine, const ir::Node& node, DType dtype
   return fmt::format("the engine's precision is {}", to_string(program.precision));
 }
 
-constexpr std::string_view kSparsityUnused = "2:4 sparsity is not used, since Burnish has no sparse kernel";
-
 bool is_sparse(const ir::Graph& graph, const ir::Node& node) {
   if (!node.op->as<ir::Product>()) return false;
   const std::optional<Tensor>& weights = graph.values[node.inputs[1]].constant;
-  return weights && (node.op->as<ir::Conv>() || weights->rank() == 2) && passes::is_two_of_four(*weights);
+  return weights && (node.op->as<ir::Conv>() || weights->rank() == 2) && ir::is_two_of_four(*weights);
+}
+
+/// What becomes of a node's sparse weights under the engine's tuned `steps`, and why.
+std::string sparsity_of(const Engine& engine, const std::vector<Step>& steps, const ir::Node& node) {
+  const auto unused = [](std::string_view why) { return fmt::format("2:4 sparsity is not used, since {}", why); };
+  if (!engine.impl().backend->has_sparse_kernels()) return unused("the sparse kernel needs a Hopper GPU");
+  if (size_of(engine.impl().program.graph.values[node.inputs[1]].storage) > 2)
+    return unused("the sparse kernel needs weights of 16 or 8 bits");
+  if (const auto* conv = node.op->as<ir::Conv>(); conv && (conv->groups > 1 || conv->sliding.strides.size() > 2))
+    return unused("the sparse kernel takes no grouped or 3-D convolution");
+  if (steps.empty()) return "2:4 sparsity is used at the shapes where the sparse kernel is expected to be the fastest";
+  const auto uses_it = [&](const Step& step) {
+    return step.tactic.starts_with("sparse") && std::ranges::search(step.layers, node.layers);
+  };
+  return std::ranges::any_of(steps, uses_it) ? "2:4 sparsity is used, since the sparse kernel is the fastest"
+                                             : unused("a dense kernel is faster");
 }
 
 double share_in_8_bits(const PrecisionReport& report) {
@@ -49,6 +63,7 @@ std::string headline(const PrecisionReport& report) {
 PrecisionReport precision_report(const Engine& engine) {
   const engine::Program& program = engine.impl().program;
   const ir::Bindings sizes = engine::example_sizes(program.symbols);
+  const std::vector<Step> steps = engine.steps();
   PrecisionReport report;
   double total = 0;
   for (const ir::Node& node : program.graph.nodes) {
@@ -65,7 +80,7 @@ PrecisionReport precision_report(const Engine& engine) {
     }
     const auto wide = std::ranges::find(program.wide_layers, layer.layer, &WideLayer::layer);
     if (wide != program.wide_layers.end() && !ir::is_8bit(stored)) layer.reason = wide->reason;
-    if (is_sparse(program.graph, node)) layer.sparsity = kSparsityUnused;
+    if (is_sparse(program.graph, node)) layer.sparsity = sparsity_of(engine, steps, node);
     total += layer.share;
   }
   for (LayerPrecision& layer : report.layers) layer.share = total > 0 ? layer.share / total : 0;
@@ -87,8 +102,11 @@ std::string to_string(const PrecisionReport& report) {
 
 void engine::report_sparsity(const Engine& engine) {
   const ir::Graph& graph = engine.impl().program.graph;
-  const auto count = std::ranges::count_if(graph.nodes, [&](const ir::Node& node) { return is_sparse(graph, node); });
-  if (count > 0) log_message(LogLevel::info, "{} of the layers have sparse weights: {}", count, kSparsityUnused);
+  const std::vector<Step> steps = engine.steps();
+  std::map<std::string, int> counts;
+  for (const ir::Node& node : graph.nodes)
+    if (is_sparse(graph, node)) ++counts[sparsity_of(engine, steps, node)];
+  for (const auto& [outcome, count] : counts) log_message(LogLevel::info, "in {} of the layers, {}", count, outcome);
 }
 
 void engine::report_calibration(const Engine& engine) {

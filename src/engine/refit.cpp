@@ -36,7 +36,7 @@ Engine engine::refit_on(std::unique_ptr<plan::Backend> backend, const Program& o
   if (!std::ranges::equal(old.plans, result.impl().program.plans, {}, &SavedPlan::data, &SavedPlan::data)) {
     log_message(LogLevel::info,
                 "the new weights needed other kernels, so those were tuned. That happens when a lone or uniform "
-                "weight changes, one leaves its precision's range, or other filters are zero");
+                "weight changes, one leaves its precision's range, other filters are zero, or 2:4 sparsity is lost");
   }
   return result;
 }

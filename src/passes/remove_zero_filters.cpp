@@ -9,10 +9,10 @@
 #include "ir/ops/elementwise.h"
 #include "ir/ops/product.h"
 #include "ir/ops/view.h"
+#include "ir/zeros.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 #include "passes/uniform_channels.h"
-#include "passes/zeros.h"
 
 namespace burnish::passes {
 namespace {

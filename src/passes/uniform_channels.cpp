@@ -9,8 +9,8 @@
 #include "ir/ops/pool.h"
 #include "ir/ops/product.h"
 #include "ir/ops/reduce.h"
+#include "ir/zeros.h"
 #include "passes/rewrite.h"
-#include "passes/zeros.h"
 
 namespace burnish::passes {
 namespace {

@@ -86,6 +86,8 @@ class Backend {
   virtual bool has_tf32() const { return false; }
   /// Lets all later plans do so, but for these layers.
   virtual void allow_tf32(const std::set<std::string>& /*except_layers*/) {}
+  /// Whether it has kernels for 2:4 sparse weights. Their tactic is named "sparse".
+  virtual bool has_sparse_kernels() const { return false; }
   /// For steps of that precision. Only profiles ask, so it may take a moment to measure them.
   virtual Limits limits(DType /*precision*/) const { return {}; }
 

@@ -12,6 +12,7 @@ from prune_support import NETWORKS, chain, exported, seeded, unit
 from torch import nn
 
 import burnish
+import burnish.torch
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:::torch")
 
@@ -96,9 +97,22 @@ def test_two_of_four_is_applied_fitted_and_reported(output):
     assert error(run(output, x), expected) < 0.5 * error(network(torch.from_numpy(x)).numpy(), expected)
 
     built = build(output).precision_report
-    unused = "2:4 sparsity is not used, since Burnish has no sparse kernel"
+    unused = "2:4 sparsity is not used, since the sparse kernel needs a Hopper GPU"
     assert [layer.sparsity for layer in built.layers] == ["", unused, unused]
     assert str(built).count(unused) == 2
+
+
+@pytest.mark.gpu
+def test_a_gpu_says_whether_it_uses_two_of_four():
+    network = seeded(lambda: nn.Linear(2048, 1024)).cuda()
+    fours = network.weight.data.unflatten(1, (-1, 4))
+    fours.scatter_(2, fours.abs().argsort(2)[:, :, :2], 0)
+    x = torch.randn(8192, 2048, device="cuda")
+    fast = burnish.torch.convert(network, [x], precision="fp16")
+    assert error(fast(x).cpu().numpy(), network(x).cpu().numpy()) < 1e-3
+    is_used = any(step.tactic.startswith("sparse") for step in fast.profile(x))
+    (layer,) = fast.engine.precision_report.layers
+    assert layer.sparsity.startswith("2:4 sparsity is used" if is_used else "2:4 sparsity is not used, since")
 
 
 def test_a_float16_model_stays_one(output):

@@ -44,7 +44,7 @@ struct Attention {
   /// The queries' room takes the results in the end, on their way to whole-vector stores.
   using Y = RowTile<decltype(P::y), kBlockQueries, P::kThreads, P::kWgmma>;
   static constexpr int kQueryPitch = most(Q::kPitch, Y::kPitch), kStageBytes = K::kBytes + V::kBytes;
-  static_assert(kBlockQueries * kQueryPitch + P::kStages * kStageBytes <= P::kSharedBytes);
+  static_assert(P::kSharedOffset + kBlockQueries * kQueryPitch + P::kStages * kStageBytes <= P::kSharedBytes);
   /// A lane has two rows of each query tile, and two neighbouring columns of each 8.
   static constexpr int kRows = 2 * P::kQueryTiles, kScoreTiles = P::kTileKeys / 8;
   using Scores = float[P::kQueryTiles][kScoreTiles][4];
@@ -52,17 +52,16 @@ struct Attention {
   static constexpr bool kScalesLate = !P::kMasked && P::kScale > 0;
 
   const P& p;
-  const int lane = threadIdx.x % 32;
-  int warp_query = __shfl_sync(~0u, threadIdx.x / 32, 0) * 16 * P::kQueryTiles;
-  const int queries = P::kQueries, keys = P::kKeys;
-  const int key_tiles = ceil_div(keys, P::kTileKeys), query_blocks = ceil_div(queries, kBlockQueries);
-  const Index head = own_block() / query_blocks;
-  const int first_query = own_block() % query_blocks * kBlockQueries;
+  const Index head;
+  const int first_query;
+  int warp_query;
+  const int lane = threadIdx.x % 32, queries = P::kQueries, keys = P::kKeys, key_tiles = ceil_div(keys, P::kTileKeys);
   /// The even columns of `totals` are the sum of a row's weights, as they were rounded for multiplying.
   float largest[kRows], totals[P::kQueryTiles][4], sums[P::kQueryTiles][V::kPieces][4];
 
   INLINE int query(int row) const { return first_query + warp_query + row * 8 + lane / 4; }
-  static INLINE char* stage(int tile) { return shared + kBlockQueries * kQueryPitch + tile % P::kStages * kStageBytes; }
+  static INLINE char* room() { return shared + P::kSharedOffset; }
+  static INLINE char* stage(int tile) { return room() + kBlockQueries * kQueryPitch + tile % P::kStages * kStageBytes; }
 
   INLINE void load_keys(int tile) const {
     if (const int first = tile * P::kTileKeys; tile < key_tiles) {
@@ -74,7 +73,7 @@ struct Attention {
 
   INLINE void multiply_keys(Scores& scores, int tile) const {
     if constexpr (P::kWgmma) {
-      const unsigned long long q = describe_tile(shared + warp_query / 64 * 64 * 128), k = describe_tile(stage(tile));
+      const unsigned long long q = describe_tile(room() + warp_query / 64 * 64 * 128), k = describe_tile(stage(tile));
       begin_wgmma();
       UNROLL for (int step = 0; step < ceil_div(decltype(P::q)::kColumns, 16); ++step)
           P::score(scores[0][0], q + 2 * step, k + 2 * step, step > 0);
@@ -85,7 +84,7 @@ struct Attention {
     UNROLL for (int step = 0; step < Q::kPieces; step += 2) {
       Piece q[P::kQueryTiles];
       UNROLL for (int m = 0; m < P::kQueryTiles; ++m) q[m] =
-          load_matrices(shared + (warp_query + m * 16 + lane % 16) * Q::kPitch + (step + lane / 16) * 16);
+          load_matrices(room() + (warp_query + m * 16 + lane % 16) * Q::kPitch + (step + lane / 16) * 16);
       UNROLL for (int n = 0; n < kScoreTiles; n += 2) {
         const Piece k =
             load_matrices(stage(tile) + (n * 8 + lane / 16 * 8 + lane % 8) * K::kPitch + (step + lane / 8 % 2) * 16);
@@ -182,7 +181,7 @@ struct Attention {
         const auto pair =
             Vec<Element, 2>::of({sums[row / 2][n][row % 2 * 2] * scale, sums[row / 2][n][row % 2 * 2 + 1] * scale});
         if constexpr (kStaged)
-          *reinterpret_cast<Vec<Factor, 2>*>(shared + Y::offset(query(row) - first_query, n) + lane % 4 * 4) = pair;
+          *reinterpret_cast<Vec<Factor, 2>*>(room() + Y::offset(query(row) - first_query, n) + lane % 4 * 4) = pair;
         else if (const int column = n * 8 + lane % 4 * 2; query(row) < queries && column < kColumns)
           p.y.store(head * queries + query(row), column, pair);
       }
@@ -193,7 +192,7 @@ struct Attention {
         const int row = warp_query + (pass * 32 + lane) / Y::kPieces, piece = (pass * 32 + lane) % Y::kPieces;
         if (first_query + row < queries && piece * 8 < kColumns)
           p.y.store(head * queries + first_query + row, piece * 8,
-                    *reinterpret_cast<const Vec<Factor, 8>*>(shared + Y::offset(row, piece)));
+                    *reinterpret_cast<const Vec<Factor, 8>*>(room() + Y::offset(row, piece)));
       }
     }
   }
@@ -202,12 +201,28 @@ struct Attention {
   static constexpr int kAhead = P::kStages == kKeyTiles ? P::kStages : P::kStages - 1;
   static_assert(P::kRounds == 1 || (kAhead == kKeyTiles && Q::kPitch == Y::kPitch));
 
-  INLINE void run_round(bool is_first) {
+  INLINE void start() {
     UNROLL for (float& value : largest) value = -infinity<float>();
     UNROLL for (int i = 0; i < 4 * P::kQueryTiles; ++i) {
       totals[i / 4][i % 4] = 0;
       UNROLL for (auto& sum : sums[i / 4]) sum[i % 4] = 0;
     }
+  }
+
+  /// To a tile of keys that is in shared memory.
+  INLINE void attend(int tile) {
+    if (first_query + (P::kWgmma ? warp_query / 64 * 64 : warp_query) >= queries) return;
+    Scores scores = {};
+    multiply_keys(scores, tile);
+    if (first_query + warp_query < queries) {  // a warp with no queries still has to join in each wgmma
+      scale_and_mask(scores, tile);
+      exponentiate(scores);
+    }
+    accumulate(scores, tile);
+  }
+
+  INLINE void run_round(bool is_first) {
+    start();
     _Pragma("unroll 1") for (int tile = 0; tile < key_tiles; ++tile) {
       if (is_first) {
         await_copies<kAhead - 1>();
@@ -215,21 +230,14 @@ struct Attention {
         __syncthreads();  // this tile has arrived for everyone, and the last one is free
         load_keys(kAhead == kKeyTiles ? kKeyTiles : tile + kAhead);
       }
-      if (first_query + (P::kWgmma ? warp_query / 64 * 64 : warp_query) >= queries) continue;
-      Scores scores = {};
-      multiply_keys(scores, tile);
-      if (first_query + warp_query < queries) {  // a warp with no queries still has to join in each wgmma
-        scale_and_mask(scores, tile);
-        exponentiate(scores);
-      }
-      accumulate(scores, tile);
+      attend(tile);
     }
     finish();
   }
 
   INLINE void run() {
     await_inputs();
-    Q::load(shared, p.q, head * queries, P::kQueryStride, first_query, queries);
+    Q::load(room(), p.q, head * queries, P::kQueryStride, first_query, queries);
     UNROLL for (int tile = 0; tile < kAhead; ++tile) load_keys(tile);
     _Pragma("unroll 1") for (int round = 0; round < P::kRounds; ++round, warp_query += kRoundQueries)
         run_round(round == 0);
@@ -238,7 +246,11 @@ struct Attention {
 
 template <class P>
 INLINE void attention(const P& p) {
-  Attention<P>{p}.run();
+  using A = Attention<P>;
+  const int query_blocks = ceil_div(int(P::kQueries), A::kBlockQueries);
+  A{p, Index(own_block() / query_blocks), int(own_block() % query_blocks * A::kBlockQueries),
+    int(__shfl_sync(~0u, threadIdx.x / 32, 0) * 16 * P::kQueryTiles)}
+      .run();
 }
 
 }  // namespace burnish::kernel

@@ -1,31 +1,19 @@
-// The skeleton of a wgmma kernel with one persistent block on each multiprocessor.
-//
-// Warpgroup 0 feeds the ring. Warpgroups 1 and 2 multiply, either as one team on one tile, or as two that take turns,
-// so that one's epilogue hides behind the other's multiplications.
+// The teams of wgmma_teams.cuh for pixels on M and filters on N, with any epilogue.
 #pragma once
 
 #include "packed_max.cuh"
 #include "wgmma_box.cuh"
-#include "wgmma_ring.cuh"
+#include "wgmma_teams.cuh"
 
 namespace burnish::kernel {
 
-/// A block's tiles, of `count` in all.
-template <class P>
-struct OwnTiles {
-  int count;
-
-  static INLINE int turn(int i) { return blockIdx.x / P::kSharers + i * (gridDim.x / P::kSharers); }
-  INLINE bool has(int i) const { return turn(i) < count; }
-  INLINE int operator[](int i) const { return in_order(turn(i), count); }
-};
-
-/// One warp's part of a team's work. L is a `Ring` that also says how many `tiles` there are, and how to `feed` and
-/// `multiply` them. Its `Strip` is the 16 rows of a tile from some offset on.
+/// L also says how to `multiply` a tile. Its `Strip` is the 16 rows of a tile from some offset on.
 template <class P, class L>
-struct Multiplier {
+struct Multiplier : TeamWarp<P, L> {
+  using Base = TeamWarp<P, L>;
+  using Base::lane;
+  using Base::warp;
   using Strip = typename L::Strip;
-  static constexpr int kTeamWarps = 8 / P::kTeams;
   /// A warp holds 16 rows in each of its warpgroup's slabs of 64, and stages them in boxes.
   static constexpr int kSlabs = P::kTileRows * P::kTeams / 128,
                        kBoxesAcross = ceil_div(P::kTileFilters, P::kBoxColumns);
@@ -34,13 +22,15 @@ struct Multiplier {
   static constexpr int kBoxesOffset = ceil_div(L::kEnd, 1024) * 1024;
   static_assert(kBoxesOffset + 8 * kWarpBytes <= L::kBarrierOffset);
 
-  /// A team waits on its own, and arrives on the other's once it has issued a tile's multiplications.
-  static INLINE Barrier& turn(int team) { return L::barriers().spare[team]; }
   /// Each warp waits for its own boxes of the residual.
   static INLINE Barrier& residual(int warp) { return L::barriers().spare[2 + warp]; }
 
-  const int lane = threadIdx.x % 32, warp = __shfl_sync(~0u, threadIdx.x / 32 - 4, 0);
-  const int team = warp / kTeamWarps, first_slab = warp % kTeamWarps / 4 * kSlabs;
+  static INLINE void init() {
+    Base::init();
+    for (int warp = 0; warp < 8; ++warp) residual(warp).init(1);
+  }
+
+  const int first_slab = warp % Base::kTeamWarps / 4 * kSlabs;
   char* const boxes = shared + kBoxesOffset + warp * kWarpBytes;
   typename L::Sum sums[kSlabs][P::kTileFilters / 2];
 
@@ -111,54 +101,30 @@ struct Multiplier {
   }
 
   INLINE void run(const P& p, const OwnTiles<P>& own) {
-    typename L::Cursor cursor;
-    if (team == 1) cursor.advance(P::kTileStages);
-    L::await_weights();
-    await_inputs();
-    int parity = 0;
-    for (int i = team; own.has(i); i += P::kTeams, parity ^= 1) {
-      const int tile = own[i];
-      if constexpr (P::kStagesResidual) request_residual(p, tile);
-      if constexpr (P::kTeams == 2) turn(team).wait(parity ^ team ^ 1);
-      L::multiply(sums, first_slab, P::kTileStages, cursor, [&] {
-        if (P::kTeams == 2 && lane == 0) turn(team ^ 1).arrive();
-      });
-      if constexpr (P::kTeams == 2) cursor.advance(P::kTileStages);
+    auto start = [&](int i) {
+      if constexpr (P::kStagesResidual) request_residual(p, own[i]);
+    };
+    auto multiply = [&](auto& cursor, const auto& issued) {
+      L::multiply(sums, first_slab, P::kTileStages, cursor, issued);
+    };
+    auto finish = [&](unsigned i) {
       if constexpr (P::kStagesResidual) {
-        residual(warp).wait(parity);
+        residual(warp).wait(i / P::kTeams % 2);
       } else if constexpr (P::kStagesOutput) {
         await_stores();
         __syncwarp();
       }
-      finish_boxes(p, tile);
-    }
+      finish_boxes(p, own[i]);
+    };
+    L::await_weights();
+    this->take_turns(own, start, multiply, finish);
     await_stores();
   }
 };
 
 template <class L, class P>
 INLINE void run_persistent(const P& p) {
-  using M = Multiplier<P, L>;
-  const OwnTiles<P> own{L::tiles(p)};
-  if (threadIdx.x == 0) {
-    L::init(p, M::kTeamWarps);
-    for (int team = 0; team < 2; ++team) M::turn(team).init(M::kTeamWarps);
-    for (int warp = 0; warp < 8; ++warp) M::residual(warp).init(1);
-    publish_barriers();
-  }
-  __syncthreads();
-  if constexpr (P::kSharers == 2) {
-    cluster_arrive();
-    cluster_wait();
-  }
-
-  if (threadIdx.x < 128) {
-    shrink_registers<40>();
-    if (threadIdx.x < 32) L::feed(p, own);
-  } else {
-    grow_registers<232>();
-    M().run(p, own);
-  }
+  run_teams<L, Multiplier<P, L>>(p);
 }
 
 }  // namespace burnish::kernel

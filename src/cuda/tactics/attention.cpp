@@ -1,7 +1,7 @@
 // Chooses among the shapes of kernels/attention.cuh.
 #include <fmt/core.h>
 
-#include "cuda/kernel_builder.h"
+#include "cuda/tactics/attention_parts.h"
 #include "cuda/tactics/shortlist.h"
 #include "cuda/tactics/wgmma_source.h"
 
@@ -62,28 +62,31 @@ struct Config {
 
   Launch launch(const Target& target, const AttentionProblem& a) const {
     KernelBuilder kernel(target, "attention");
-    kernel.input("q", a.q).input("k", a.k).input("v", a.v).output("y", a.y).flag("kMasked", a.mask.has_value());
-    if (a.mask) kernel.input("mask", *a.mask);
-    kernel.declare(fmt::format("static constexpr float kScale = {:a};", a.op.scale))
-        .flag("kZerosEmptyRows", a.op.zeros_empty_rows);
-    kernel.size("kQueries", rows_of(a.q), a.q.varies(-2)).size("kKeys", rows_of(a.k), a.k.varies(-2));
+    kernel.input("q", a.q).input("k", a.k).input("v", a.v);
     for (const auto& [name, matrix] : {std::pair{"kQueryStride", &a.q}, {"kKeyStride", &a.k}, {"kValueStride", &a.v}}) {
       const int64_t stride = matrix->strides[matrix->rank() - 2];
       kernel.size(name, stride, matrix->stride_varies(stride));
     }
-    kernel.constant("kQueryTiles", query_tiles)
-        .constant("kTileKeys", keys)
-        .constant("kRounds", rounds)
-        .constant("kStages", stages)
-        .flag("kWgmma", wgmma);
-    if (wgmma)
-      kernel.declare(wgmma_source("score", keys, a.q.dtype, a.q.dtype))
-          .declare(wgmma_source("weigh", 64, a.q.dtype, a.q.dtype, WgmmaForm::registers_by_transposed));
+    describe_attention(kernel, a, {query_tiles, keys, rounds, stages, wgmma});
     return kernel.finish({{blocks, 1, 1}, warps * 32, std::min(resident_blocks, 16), shared_bytes});
   }
 };
 
 }  // namespace
+
+void describe_attention(KernelBuilder& kernel, const AttentionProblem& problem, const AttentionTiles& tiles) {
+  const auto& [op, q, k, v, mask, y] = problem;
+  kernel.output("y", y).flag("kMasked", mask.has_value());
+  if (mask) kernel.input("mask", *mask);
+  kernel.declare(fmt::format("static constexpr float kScale = {:a};", op.scale))
+      .flag("kZerosEmptyRows", op.zeros_empty_rows);
+  kernel.size("kQueries", rows_of(q), q.varies(-2)).size("kKeys", rows_of(k), k.varies(-2));
+  kernel.constant("kQueryTiles", tiles.query_tiles).constant("kTileKeys", tiles.keys).constant("kRounds", tiles.rounds);
+  kernel.constant("kStages", tiles.stages).constant("kSharedOffset", tiles.shared_offset).flag("kWgmma", tiles.wgmma);
+  if (tiles.wgmma)
+    kernel.declare(wgmma_source("score", tiles.keys, q.dtype, q.dtype))
+        .declare(wgmma_source("weigh", 64, q.dtype, q.dtype, WgmmaForm::registers_by_transposed));
+}
 
 bool fits_one_kernel(const Target& target, const AttentionProblem& problem) {
   // Less than one multiplication's worth gains nothing from tensor cores, and would lose digits to them.

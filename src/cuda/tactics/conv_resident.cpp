@@ -3,98 +3,13 @@
 
 #include <cmath>
 
-#include "cuda/kernel_builder.h"
-#include "cuda/tactics/bands.h"
 #include "cuda/tactics/filters.h"
+#include "cuda/tactics/resident_config.h"
 #include "cuda/tactics/shortlist.h"
 
 namespace burnish::cuda {
+namespace resident {
 namespace {
-
-struct Tile {
-  int images = 1, height = 1, width = 1;
-
-  int pixels() const { return images * height * width; }
-};
-
-/// What depends on nothing in the configuration but a block's filters. Pointwise problems are seen as images of one
-/// pixel.
-struct Geometry {
-  Bands bands;
-  std::vector<Window> windows;
-  /// Of 16 bytes, for each input.
-  Sizes pieces;
-  int64_t images, filters, extra_bytes = 0;
-  bool can_load_directly = true;
-
-  Geometry(const ConvProblem& problem, int block_filters)
-      : bands(problem, block_filters), images(problem.images()), filters(problem.filters()) {
-    add(problem.main);
-    pieces[0] = ceil_div(bands.channels(), problem.main.piece());
-    if (problem.joined) add(*problem.joined);
-    if (std::ranges::all_of(windows, &Window::is_pointwise)) {
-      std::ranges::fill(windows, Window{});
-      images = problem.rows();
-    }
-    for (const Operand& operand : problem.epilogue.operands)
-      extra_bytes += operand.is_constant() ? 0 : size_of(operand.dtype);
-  }
-
-  void add(const ConvInput& input) {
-    const Window& window = windows.emplace_back(input.window);
-    pieces.push_back(ceil_div(input.channels(), input.piece()));
-    const auto is_unpadded = [](const WindowAxis& a) { return a.before == 0 && a.span(a.out) <= a.in; };
-    can_load_directly &=
-        window.taps() == 1 && is_unpadded(window.h) && is_unpadded(window.w) && input.channels() % input.piece() == 0;
-  }
-
-  std::array<int64_t, 2> tile_grid(const Tile& tile) const {
-    return {ceil_div(windows[0].h.out, tile.height) * ceil_div(windows[0].w.out, tile.width),
-            ceil_div(images, tile.images)};
-  }
-};
-
-/// One input's part of a block's work.
-struct Share {
-  int pieces = 0, steps = 0, pitch = 0, staged_pixels = 0, shared_offset = 0;
-};
-
-struct Config {
-  Tile tile;
-  int filter_tiles, filter_warps, sum_warps, pixel_warps, cluster;
-  bool direct;
-  int rounds = 1;
-  std::array<Share, 2> shares{};
-  int parts_offset = 0, shared_bytes = 0, registers = 0;
-  double estimate = 0;
-
-  int warps() const { return filter_warps * sum_warps * pixel_warps; }
-  int block_filters() const { return filter_warps * filter_tiles * 16; }
-  int pixel_tiles() const { return ceil_div(tile.pixels(), 8 * pixel_warps); }
-  int parts() const { return sum_warps * cluster; }
-  int steps() const { return shares[0].steps + shares[1].steps; }
-  std::array<int64_t, 3> grid(const Geometry& geometry) const {
-    const auto [tiles, image_tiles] = geometry.tile_grid(tile);
-    return {ceil_div(geometry.filters, block_filters()) * cluster, tiles, image_tiles};
-  }
-  /// Registers are capped so that the next layer's block fits beside this one's.
-  int register_limit() const { return warps() > 4 ? 128 : 255; }
-
-  auto settings() {
-    return std::tie(tile.images, tile.height, tile.width, filter_tiles, filter_warps, sum_warps, pixel_warps, cluster,
-                    direct, rounds);
-  }
-  int family() const { return ((std::min(cluster, 4) * 2 + direct) * 8 + filter_tiles) * 2 + (warps() > 4); }
-  std::string name() const {
-    return fmt::format("{}x{}x{} m{} f{} s{} p{} c{}{}", tile.images, tile.height, tile.width, filter_tiles,
-                       filter_warps, sum_warps, pixel_warps, cluster, direct ? fmt::format(" direct{}", rounds) : "");
-  }
-
-  /// Fills in the rest. False if the configuration does not fit.
-  bool derive(const GpuSpec& gpu, const Geometry& geometry);
-  void predict(const GpuSpec& gpu, const Geometry& geometry, int64_t blocks);
-  Launch launch(const Target& target, const ConvProblem& problem) const;
-};
 
 /// Neighbouring output pixels must lie in different halves of the banks.
 int staged_pitch(int pieces, const WindowAxis& across) {
@@ -104,11 +19,48 @@ int staged_pitch(int pieces, const WindowAxis& across) {
   return pieces * 16;
 }
 
+/// Which bytes of the filter matrix each multiplication takes, in the order that the kernel's warps load them.
+Sizes fragment_offsets(const Config& config, const Share& share, int64_t taps) {
+  Sizes offsets;
+  for (int rank = 0; rank < config.cluster; ++rank)
+    for (int warp = 0; warp < config.sum_warps; ++warp)
+      for (int step = 0; step < config.rounds * share.steps; ++step)
+        for (int i = 0; i < 8; ++i) {
+          const int piece = (step * config.sum_warps + warp) * 4 + i % 4, tap = piece / share.pieces;
+          const int64_t offset = ((tap * config.cluster + rank) * share.pieces + piece % share.pieces) * 16 + i / 4 * 8;
+          offsets.push_back(tap < taps ? offset : -1);
+        }
+  return offsets;
+}
+
+}  // namespace
+
+Geometry::Geometry(const ConvProblem& problem, int block_filters)
+    : bands(problem, block_filters), images(problem.images()), filters(problem.filters()) {
+  add(problem.main);
+  pieces[0] = ceil_div(bands.channels(), problem.main.piece());
+  if (problem.joined) add(*problem.joined);
+  if (std::ranges::all_of(windows, &Window::is_pointwise)) {
+    std::ranges::fill(windows, Window{});
+    images = problem.rows();
+  }
+  for (const Operand& operand : problem.epilogue.operands)
+    extra_bytes += operand.is_constant() ? 0 : size_of(operand.dtype);
+}
+
+void Geometry::add(const ConvInput& input) {
+  const Window& window = windows.emplace_back(input.window);
+  pieces.push_back(ceil_div(input.channels(), input.piece()));
+  const auto is_unpadded = [](const WindowAxis& a) { return a.before == 0 && a.span(a.out) <= a.in; };
+  can_load_directly &=
+      window.taps() == 1 && is_unpadded(window.h) && is_unpadded(window.w) && input.channels() % input.piece() == 0;
+}
+
 bool Config::derive(const GpuSpec& gpu, const Geometry& geometry) {
   const auto staged = [](const WindowAxis& axis, int64_t outputs) {
     return axis.size == 1 ? outputs : axis.span(outputs);
   };
-  int64_t offset = 0, passes = 0;
+  int64_t offset = shared_start, passes = 0;
   for (size_t i = 0; i < geometry.windows.size(); ++i) {
     const Window& window = geometry.windows[i];
     Share& share = shares[i];
@@ -160,24 +112,9 @@ void Config::predict(const GpuSpec& gpu, const Geometry& geometry, int64_t block
              kCyclesPerMicrosecond;
 }
 
-/// Which bytes of the filter matrix each multiplication takes, in the order that the kernel's warps load them.
-Sizes fragment_offsets(const Config& config, const Share& share, int64_t taps) {
-  Sizes offsets;
-  for (int rank = 0; rank < config.cluster; ++rank)
-    for (int warp = 0; warp < config.sum_warps; ++warp)
-      for (int step = 0; step < config.rounds * share.steps; ++step)
-        for (int i = 0; i < 8; ++i) {
-          const int piece = (step * config.sum_warps + warp) * 4 + i % 4, tap = piece / share.pieces;
-          const int64_t offset = ((tap * config.cluster + rank) * share.pieces + piece % share.pieces) * 16 + i / 4 * 8;
-          offsets.push_back(tap < taps ? offset : -1);
-        }
-  return offsets;
-}
-
-Launch Config::launch(const Target& target, const ConvProblem& problem) const {
+void Config::describe(KernelBuilder& kernel, const ConvProblem& problem) const {
   const Geometry geometry(problem, block_filters());
   const int64_t filter_blocks = ceil_div(geometry.filters, block_filters());
-  KernelBuilder kernel(target, "conv_resident");
   for (size_t i = 0; i < geometry.windows.size(); ++i) {
     const ConvInput& input = i ? *problem.joined : problem.main;
     const Share& share = shares[i];
@@ -197,8 +134,20 @@ Launch Config::launch(const Target& target, const ConvProblem& problem) const {
   kernel.constant("kFilterTiles", filter_tiles).constant("kPixelTiles", pixel_tiles()).constant("kCluster", cluster);
   kernel.constant("kFilterWarps", filter_warps).constant("kSumWarps", sum_warps).constant("kPixelWarps", pixel_warps);
   kernel.constant("kFilters", geometry.filters).constant("kPartsOffset", parts_offset).size("images", geometry.images);
-  return kernel.epilogue(problem.epilogue).finish({grid(geometry), warps() * 32, 2, shared_bytes, cluster});
+  kernel.epilogue(problem.epilogue);
 }
+
+Launch Config::launch(const Target& target, const ConvProblem& problem) const {
+  KernelBuilder kernel(target, "conv_resident");
+  describe(kernel, problem);
+  return kernel.finish({grid({problem, block_filters()}), warps() * 32, 2, shared_bytes, cluster});
+}
+
+}  // namespace resident
+
+namespace {
+
+using namespace resident;
 
 std::vector<Tile> tiles_for(const Geometry& geometry) {
   constexpr int kMostPixels = 256;

@@ -8,12 +8,6 @@
 namespace burnish::cuda {
 namespace {
 
-/// The pool, or a window of one over the convolution's output.
-Window pool_of(const ConvProblem& problem) {
-  const Window& conv = problem.main.window;
-  return problem.pool.value_or(Window{{}, conv.h.over_output(), conv.w.over_output()});
-}
-
 struct Config {
   int height, width, filter_tiles, filter_warps, warps;
   int64_t sums = 0, inputs = 0, blocks = 0, shared_bytes = 0;
@@ -31,7 +25,7 @@ struct Config {
 
   /// Fills in the rest. False if the configuration does not fit.
   bool derive(const GpuSpec& gpu, const ConvProblem& problem, int64_t bytes) {
-    const Window &conv = problem.main.window, pool = pool_of(problem);
+    const Window &conv = problem.main.window, pool = problem.pool_or_none();
     const int64_t high = pool.h.span(height), wide = pool.w.span(width), steps = ceil_div(conv.taps(), 4);
     sums = high * wide;
     inputs = conv.h.span(high) * conv.w.span(wide);
@@ -59,7 +53,7 @@ struct Config {
     Sizes offsets(round_up(taps, 4), -1);
     for (int64_t tap = 0; tap < taps; ++tap) offsets[tap] = tap * 8;
     KernelBuilder kernel(target, "conv_stem");
-    kernel.window("Main", problem.main.window).window("Pool", pool_of(problem)).input("x", problem.main.x);
+    kernel.window("Main", problem.main.window).window("Pool", problem.pool_or_none()).input("x", problem.main.x);
     kernel.input(
         "w", filter_fragments(problem.main.w, 4, round_up(problem.filters(), block_filters()), filter_tiles, offsets));
     kernel.flag("kPools", problem.pool.has_value())
@@ -84,7 +78,7 @@ bool is_stem(const Target& target, const ConvProblem& problem) {
 }
 
 Candidates conv_stem(const Target& target, const ConvProblem& problem) {
-  const Window pool = pool_of(problem);
+  const Window pool = problem.pool_or_none();
   const int64_t bytes = problem.bytes();
   if (!target.settings.empty())
     return revived<Config>(target, problem, [&](Config& config) { return config.derive(target.gpu, problem, bytes); });

@@ -77,16 +77,12 @@ struct Config {
 
 bool fits_chain(const Target& target, const ChainProblem& problem) {
   const ConvProblem &first = problem.first, &second = problem.second;
-  const Operand& wide = first.epilogue.y;
   const size_t element = size_of(first.main.w.dtype);
-  const auto is_plain = [&](const ConvProblem& p) {
-    return suits_wgmma(target, p) && p.groups == 1 && p.main.window.is_pointwise() && p.main.w.is_constant() &&
-           p.main.w.dtype == first.main.w.dtype && size_of(p.epilogue.y.dtype) == element && Results(p, 64).is_staged;
+  const auto suits = [&](const ConvProblem& p) {
+    return suits_wgmma(target, p) && size_of(p.epilogue.y.dtype) == element && Results(p, 64).is_staged;
   };
-  const auto is_wide = [&](const Operand& operand) { return operand.memory == wide.memory; };
   // The sums of both products have to fit in registers.
-  return is_plain(first) && is_plain(second) && second.main.x.is_same_as(wide) &&
-         std::ranges::none_of(second.epilogue.operands, is_wide) &&
+  return problem.is_plain(target.gpu) && suits(first) && suits(second) &&
          (!first.joined || (first.joined->window.taps() == 1 && suits_im2col(*first.joined))) &&
          second.filters() <= (element == 1 ? 128 : 256) && first.filters() % second.main.piece() == 0 &&
          Config{1, 2}.derive(target.gpu, problem);

@@ -19,7 +19,9 @@ std::string text(const WindowAxis& a, const std::function<std::string(int64_t)>&
                      sizes[2], sizes[3]);
 }
 
-std::string text(const ConvInput& input) { return input.x.text() + input.w.text() + input.window.text(); }
+std::string text(const ConvInput& input) {
+  return input.x.text() + input.w.text() + input.window.text() + (input.is_sparse ? " 2:4" : "");
+}
 
 int64_t depth_of(const ConvInput& input) { return input.window.taps() * input.w.shape.back(); }
 
@@ -76,6 +78,17 @@ bool ConvProblem::is_depthwise() const {
 bool ConvProblem::suits_tensor_cores(const GpuSpec& gpu) const {
   return gpu.multiplies(main.w.dtype) && (tf32 || main.w.dtype != DType::f32) && has_fixed_filters() &&
          is_ready_for_tensor_cores(main) && (!joined || is_ready_for_tensor_cores(*joined));
+}
+
+bool ChainProblem::is_plain(const GpuSpec& gpu) const {
+  const Operand& wide = first.epilogue.y;
+  const auto is_pointwise = [&](const ConvProblem& p) {
+    return p.suits_tensor_cores(gpu) && p.groups == 1 && p.main.window.is_pointwise() && p.main.w.is_constant() &&
+           p.main.w.dtype == first.main.w.dtype;
+  };
+  const auto is_wide = [&](const Operand& operand) { return operand.memory == wide.memory; };
+  return is_pointwise(first) && is_pointwise(second) && second.main.x.is_same_as(wide) &&
+         std::ranges::none_of(second.epilogue.operands, is_wide);
 }
 
 std::string ConvProblem::text() const {

@@ -60,6 +60,8 @@ struct ConvInput {
   /// [K, window..., C / groups]. Tactics get it through `filter_matrix` and its kin.
   Operand w;
   Window window;
+  /// Whether the weights are constant, ungrouped and 2:4 sparse along their channels.
+  bool is_sparse = false;
 
   int64_t channels() const { return x.shape.back(); }
   /// The channels in 16 bytes.
@@ -81,6 +83,10 @@ struct ConvProblem {
   /// The type that the weights are to be multiplied in. Those that are not constant may not have it yet.
   DType factor = DType::f32;
 
+  /// The pool, or a window of one over the convolution's output.
+  Window pool_or_none() const {
+    return pool.value_or(Window{{}, main.window.h.over_output(), main.window.w.over_output()});
+  }
   int64_t filters() const { return main.w.shape.front(); }
   /// Output pixels of all images, before any pool.
   int64_t rows() const { return images() * main.window.out_pixels(); }
@@ -109,6 +115,9 @@ struct ChainProblem {
   /// Whether anything else reads that result.
   bool keeps_first = false;
 
+  /// Whether both are pointwise, for tensor cores, by constant weights of one type, and the second reads the first's
+  /// result as it is and as nothing but its input.
+  bool is_plain(const GpuSpec& gpu) const;
   int64_t bytes() const { return first.bytes() + second.bytes() - (keeps_first ? 1 : 2) * first.epilogue.y.bytes(); }
 };
 
@@ -124,6 +133,14 @@ struct AttentionProblem {
   Operand q, k, v;
   std::optional<Operand> mask;
   Operand y;
+};
+
+/// A product, and the attention that alone reads its result, as queries, keys and values.
+struct AttendingProblem {
+  ConvProblem product;
+  AttentionProblem attention;
+
+  int64_t bytes() const { return product.bytes() - product.epilogue.y.bytes() + attention.y.bytes(); }
 };
 
 /// The mean and inverse deviation of each `length` rows and `group` columns of `x`, as matrices with all its columns.

@@ -18,10 +18,16 @@ namespace burnish::cuda {
 /// Small problems on tensor cores, at the least latency: a block holds its weights in registers before its input
 /// exists.
 Candidates conv_resident(const Target& target, const ConvProblem& problem);
+/// Two such problems that are pointwise, of which the second is narrow, with no wait between them.
+Candidates conv_resident_pair(const Target& target, const ChainProblem& problem);
+/// Whether that takes the problem.
+bool fits_resident_pair(const Target& target, const ChainProblem& problem);
 /// Large problems on Hopper: a persistent implicit GEMM on the copy engine and wgmma.
 Candidates conv_wgmma(const Target& target, const ConvProblem& problem);
 /// The same for problems with few tiles, where a cluster splits each sum.
 Candidates conv_wgmma_split(const Target& target, const ConvProblem& problem);
+/// The persistent one for 2:4 sparse weights of 16 or 8 bits, on sparse tensor cores.
+Candidates conv_wgmma_sparse(const Target& target, const ConvProblem& problem);
 /// Narrow layers of stride 1 on Hopper, perhaps with a 2 x 2 max pool: each pixel is loaded once for all taps.
 Candidates conv_wgmma_patches(const Target& target, const ConvProblem& problem);
 /// Whether that has any candidate.
@@ -34,6 +40,8 @@ bool fits_chain(const Target& target, const ChainProblem& problem);
 Candidates conv_tiled(const Target& target, const ConvProblem& problem);
 /// A first layer of up to four channels, read in any layout and type, with its max pool.
 Candidates conv_stem(const Target& target, const ConvProblem& problem);
+/// The same on Hopper's wgmma, for problems that `is_stem` takes.
+Candidates conv_wgmma_stem(const Target& target, const ConvProblem& problem);
 /// Whether `conv_stem` takes the problem.
 bool is_stem(const Target& target, const ConvProblem& problem);
 Candidates conv_depthwise(const Target& target, const ConvProblem& problem);
@@ -72,6 +80,10 @@ Candidates statistics(const Target& target, const StatisticsProblem& problem);
 Candidates attention(const Target& target, const AttentionProblem& problem);
 /// Whether `attention` takes heads of that size.
 bool fits_one_kernel(const Target& target, const AttentionProblem& problem);
+/// Many sequences of up to 128 and heads of 64 on Hopper, whose queries, keys and values then never reach memory.
+Candidates product_attention(const Target& target, const AttendingProblem& problem);
+/// Whether that takes the problem.
+bool fits_product_attention(const Target& target, const AttendingProblem& problem);
 Candidates top_k(const Target& target, const ir::TopK& op, const Operand& x, const Operand& y);
 Candidates find_true(const Target& target, const Operand& x, const Operand& y);
 Candidates running_sum(const Target& target, const ir::CumSum& op, const Operand& x, const Operand& y);

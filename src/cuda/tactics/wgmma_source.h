@@ -13,6 +13,10 @@ enum class WgmmaForm {
   registers_by_transposed,
   /// The same with a tile that is summed along its rows.
   registers_by_shared,
+  /// `<Lanes>(sums, a, b, add, positions)`: the same for 64 bytes, of which the fragment holds the half that
+  /// `positions`
+  /// give. With factors of 16 bits, `Lanes` says which two of each four lanes' positions count.
+  sparse_registers_by_shared,
 };
 
 /// A static function `name` for one wgmma of 64 x `columns` x 32 bytes, with f32 as TF32. The instruction lists each of

@@ -65,7 +65,7 @@ TEST_P(DescribedGpu, CompilesEveryKernelFamily) {
   const Target target{GetParam()};
   std::map<std::string, std::vector<std::string>> sources{{"restride", {restride_launch(target).source}}};
   std::vector<OpCase> cases = tactic_cases();
-  for (auto more : {op_cases(), tactic_cases(DType::bf16), tactic_cases(DType::i8)})
+  for (auto more : {op_cases(), tactic_cases(DType::bf16), tactic_cases(DType::i8), tactic_cases(DType::f8e4m3)})
     std::ranges::move(more, std::back_inserter(cases));
   for (const OpCase& test : cases) {
     Catalogue catalogue(lower(test.graph, target), nullptr);
@@ -84,7 +84,8 @@ TEST_P(DescribedGpu, CompilesEveryKernelFamily) {
     const std::string name = std::string(header.name).substr(0, std::string_view(header.name).find('.'));
     if (std::string_view(header.text).find("void " + name + "(const P& p)") == std::string::npos) continue;
     const std::vector<std::string>& found = sources[name];
-    EXPECT_EQ(found.empty(), name.starts_with("conv_wgmma") && !target.gpu.has_wgmma()) << name;
+    EXPECT_EQ(found.empty(), (name.starts_with("conv_wgmma") || name == "product_attention") && !target.gpu.has_wgmma())
+        << name;
     for (size_t i = 0; i < found.size(); i += ceil_div(found.size(), 6)) sample.push_back(&found[i]);
   }
   EXPECT_GT(sample.size(), 50);
@@ -92,7 +93,8 @@ TEST_P(DescribedGpu, CompilesEveryKernelFamily) {
                    [&](size_t i) { EXPECT_EQ(compile(*sample[i], target.gpu.arch).substr(1, 3), "ELF"); });
 }
 
-INSTANTIATE_TEST_SUITE_P(, DescribedGpu, ::testing::ValuesIn(kGpus), [](const auto& info) { return info.param.name; });
+INSTANTIATE_TEST_SUITE_P(, DescribedGpu, ::testing::ValuesIn(kGpus),
+                         [](const auto& info) { return std::string(info.param.name); });
 
 TEST(SavedPlans, ThatDoNotFitTheGraphAreNotRevived) {
   ir::Graph graph;
@@ -131,10 +133,43 @@ TEST(Lowering, PlansTheRandomGraphsAndCompilesASample) {
   work_in_parallel(sample.size(), [&](size_t i) { EXPECT_EQ(compile(sample[i], h100.arch).substr(1, 3), "ELF"); });
 }
 
+/// How many of the graph's stages have a candidate of that tactic.
+int64_t offers(const ir::Graph& graph, const GpuSpec& gpu, std::string_view tactic) {
+  Catalogue catalogue(lower(graph, {gpu}), nullptr);
+  const auto has_it = [&](const Step& step) {
+    return std::ranges::count(catalogue.estimates(step), tactic, &saved::Pick::tactic) > 0;
+  };
+  return std::ranges::count_if(catalogue.stages(), [&](const Stage& stage) {
+    return std::ranges::any_of(stage, [&](const Route& route) { return std::ranges::any_of(route, has_it); });
+  });
+}
+
+TEST(Lowering, OffersSparseTensorCoresOnlyForSparseWeightsOnHopper) {
+  const std::vector<OpCase> cases = tactic_cases();
+  const auto graph = [&](const char* name) { return std::ranges::find(cases, name, &OpCase::name)->graph; };
+  EXPECT_EQ(offers(graph("flattened_linear_sparse"), kGpus[2], "sparse"), 1);
+  EXPECT_EQ(offers(graph("flattened_linear_sparse"), kGpus[1], "sparse"), 0);
+  EXPECT_EQ(offers(graph("flattened_linear"), kGpus[2], "sparse"), 0);
+}
+
+TEST(Lowering, OffersAttentionInsideItsProductUnlessThatHasAnotherReader) {
+  const std::vector<OpCase> cases = tactic_cases();
+  ir::Graph graph = std::ranges::find(cases, "linear_attention_128", &OpCase::name)->graph;
+  EXPECT_EQ(offers(graph, kGpus[2], "attending"), 1);
+  const auto attention = std::ranges::find_if(graph.nodes, [](const ir::Node& n) { return n.op->as<ir::Attention>(); });
+  graph.outputs.push_back({"keys", attention->inputs[1]});
+  EXPECT_EQ(offers(graph, kGpus[2], "attending"), 0);
+}
+
+TEST(Lowering, OffersSmallBottlenecksAsPairs) { EXPECT_GE(offers(resnet50(1, true), kGpus[2], "pair"), 10); }
+
 TEST(Lowering, OffersShortcutsAndTheStemsPoolFused) {
   const std::vector<Stage> stages = lower(resnet50(1, true), {kGpus[2]});
-  EXPECT_EQ(std::ranges::count_if(stages, [](const Stage& stage) { return stage.size() == 2 && stage[0].size() == 1; }),
-            5);
+  const auto is_fused = [](const Stage& stage) {
+    return stage.size() > 1 && stage[0].size() == 1 &&
+           (stage[0][0].layers[0] == "conv1" || stage[0][0].layers[0].ends_with("downsample.0"));
+  };
+  EXPECT_EQ(std::ranges::count_if(stages, is_fused), 5);
 }
 
 TEST(Lowering, BordersOfZeroFiltersAddNoStepAndKeepTensorCores) {

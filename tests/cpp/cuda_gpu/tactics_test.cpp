@@ -17,6 +17,8 @@ using namespace cuda;
 /// As for f16, which has as many digits.
 constexpr double kTf32Rounding = 0x1p-9;
 
+const std::set<std::string> kHopperTactics{"wgmma", "split", "patches", "chain", "sparse", "lines", "attending"};
+
 class Runner {
  public:
   Runner(const Gpu& gpu, const OpCase& test) : gpu_(gpu), test_(test), kernels_(gpu) {}
@@ -114,8 +116,7 @@ TEST_P(GpuTactic, EveryCandidateMatchesTheReference) {
   const Gpu& gpu = Gpu::get(0);
   const Gpu::Scope scope(gpu);
   Target target{gpu.spec()};
-  if (features >= target.gpu.arch ||
-      ((tactic == "wgmma" || tactic == "split" || tactic == "patches" || tactic == "chain") && !target.gpu.has_wgmma()))
+  if (features >= target.gpu.arch || (kHopperTactics.contains(tactic) && !target.gpu.has_wgmma()))
     GTEST_SKIP() << "not for this GPU";
   if (features) target.gpu.features = features;
   if (!target.gpu.multiplies(factor)) GTEST_SKIP() << "not for this GPU";
@@ -154,13 +155,16 @@ std::vector<Variant> variants() {
   };
   for (const bool varies : {false, true})
     add({"resident", "wgmma", "split", "patches", "chain", "expanded", "attention", "normalize", "softmax", "runs",
-         "tiled", "stem", "depthwise", "simt", "reduce"},
+         "tiled", "stem", "lines", "sparse", "attending", "pair", "depthwise", "simt", "reduce"},
         {.varies = varies});
-  add({"resident", "expanded", "attention", "tiled", "stem"}, {.features = 75});
-  add({"resident", "wgmma", "split", "patches", "chain", "expanded", "attention", "tiled", "stem"},
+  add({"resident", "expanded", "attention", "tiled", "stem", "pair"}, {.features = 75});
+  add({"resident", "wgmma", "split", "patches", "chain", "expanded", "attention", "tiled", "stem", "lines", "sparse",
+       "attending", "pair"},
       {.factor = DType::bf16});
-  add({"resident", "wgmma", "split", "patches", "chain", "tiled"}, {.factor = DType::f32});
-  add({"resident", "wgmma", "split", "patches", "chain", "tiled", "stem", "depthwise"}, {.factor = DType::i8});
+  add({"resident", "wgmma", "split", "patches", "chain", "tiled", "pair"}, {.factor = DType::f32});
+  add({"resident", "wgmma", "split", "patches", "chain", "tiled", "stem", "lines", "sparse", "depthwise", "pair"},
+      {.factor = DType::i8});
+  add({"resident", "wgmma", "split", "patches", "chain", "tiled", "sparse"}, {.factor = DType::f8e4m3});
   add({"resident", "tiled"}, {.features = 75, .factor = DType::i8});
   return all;
 }

@@ -87,6 +87,6 @@ void add_sampling_cases(Cases& cases);
 void add_transformer_cases(Cases& cases);
 void add_quantized_cases(Cases& cases);
 /// Larger ones, whose 8-bit values all lie in the backend's own memory.
-void add_quantized_tactic_cases(Cases& cases);
+void add_quantized_tactic_cases(Cases& cases, DType factor);
 
 }  // namespace burnish::testing::shorthand

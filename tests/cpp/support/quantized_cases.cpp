@@ -1,5 +1,6 @@
 // 8-bit cases. Codes are whole numbers and scales are powers of two, so that f32 computes them exactly, ties included,
 // and every device must give the reference's very bits.
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
@@ -134,7 +135,9 @@ void add_makers(Cases& cases, const Kind& kind) {
 
 }  // namespace
 
-void add_quantized_tactic_cases(Cases& cases) {
+void add_quantized_tactic_cases(Cases& cases, DType factor) {
+  std::vector<Kind> chosen;
+  std::ranges::copy_if(kinds(), std::back_inserter(chosen), [&](const Kind& kind) { return kind.weights == factor; });
   const std::vector<std::pair<Sizes, ConvSpec>> rows{
       {{5, 64, 31, 29}, {{256, 64, 1, 1}}},
       {{3, 64, 23, 19}, same3x3(64, 64)},
@@ -142,7 +145,7 @@ void add_quantized_tactic_cases(Cases& cases) {
       {{2, 24, 19, 17}, same3x3(40, 24)},
       {{2, 40, 19, 17}, {.weights = {40, 1, 3, 3}, .before = {1, 1}, .groups = 40}}};
   for (size_t i = 0; i < rows.size() + 1; ++i)
-    for (const Kind& kind : {kinds()[0], kinds()[1 + i % 2]})
+    for (const Kind& kind : chosen)
       one(cases, kind.name + "_" + std::to_string(i), [&](B& b) {
         const auto residual = [&](Sizes shape) {
           const ConvSpec spec{{std::exchange(shape[1], 16), 16, 1, 1}};
@@ -153,18 +156,20 @@ void add_quantized_tactic_cases(Cases& cases) {
                               : pooled_stem(b, kind);
         return b.add(ir::Elementwise(in(0, kind.x).cast(f32)), {y});
       });
-  for (const Kind& kind : {kinds()[0], kinds()[1]})
-    one(cases, kind.name + "_chain", [&](B& b) {
-      const auto residual = [&](const Sizes&) {
-        return product(b, kind, {3, 16, 59, 57}, {{160, 16, 1, 1}}, kind.x, false);
-      };
-      const ValueId wide = product(b, kind, {3, 48, 59, 57}, {{160, 48, 1, 1}}, kind.x, true, residual);
-      const ValueId weights = b.graph.add_constant(whole({64, 160, 1, 1}, -1, 1, kind.weights));
+  for (const Kind& kind : chosen)
+    for (const int64_t high : {59, 5})
+      one(cases, kind.name + (high == 5 ? "_pair" : "_chain"), [&](B& b) {
+        const int64_t filters = high == 5 ? 256 : 160;
+        const auto residual = [&](const Sizes&) {
+          return product(b, kind, {3, 16, high, 57}, {{filters, 16, 1, 1}}, kind.x, false);
+        };
+        const ValueId wide = product(b, kind, {3, 48, high, 57}, {{filters, 48, 1, 1}}, kind.x, true, residual);
+        const ValueId weights = b.graph.add_constant(whole({64, filters, 1, 1}, -1, 1, kind.weights));
 
-      const ValueId narrow =
-          b.add(ConvSpec{{64, 160, 1, 1}}.op((in(0) * number(0.125)).quantize(kind.x)), {wide, weights});
-      return b.add(ir::Elementwise(in(0, kind.x).cast(f32)), {narrow});
-    });
+        const ValueId narrow =
+            b.add(ConvSpec{{64, filters, 1, 1}}.op((in(0) * number(0.125)).quantize(kind.x)), {wide, weights});
+        return b.add(ir::Elementwise(in(0, kind.x).cast(f32)), {narrow});
+      });
   for (OpCase& test : cases)  // small whole numbers are exact in f16 too
     if (test.name.ends_with(std::to_string(rows.size()))) passes::lower_precision(test.graph, f16);
 }

@@ -1,5 +1,7 @@
 #include "support/tactic_cases.h"
 
+#include <algorithm>
+
 #include "ir/ops/attention.h"
 #include "ir/ops/normalize.h"
 #include "passes/pipeline.h"
@@ -78,6 +80,14 @@ void add_tensor_core_cases(Cases& cases) {
   conv(cases, "1d", {3, 40, 301}, {.weights = {24, 40, 5}, .strides = {2}, .before = {2}});
   conv(cases, "3d", {2, 16, 5, 9, 8}, {.weights = {40, 16, 3, 3, 3}, .before = {1, 1, 1}});
   conv(cases, "stem_wide", {2, 3, 67, 83}, {.weights = {40, 3, 11, 11}, .strides = {4, 4}, .before = {2, 2}});
+  conv(cases, "stem_odd_stride", {2, 4, 23, 431},
+       {.weights = {72, 4, 3, 4}, .strides = {1, 3}, .before = {2, 1}, .dilations = {2, 1}});
+  one(cases, "stem_halved", [](B& b) {
+    const ValueId stem = b.conv(b.input({2, 3, 37, 141}), same3x3(24, 3));
+    return hidden(
+        b, b.add(pool(ir::PoolKind::max, {.weights = {2, 2}, .strides = {2, 2}, .before = {0, 0}, .after = {1, 1}}),
+                 {stem}));
+  });
   conv(cases, "stem_grey", {3, 1, 32, 31}, {.weights = {6, 1, 5, 5}});
   conv(cases, "depthwise_strided", {2, 96, 29, 27},
        {.weights = {96, 1, 5, 5}, .strides = {2, 2}, .before = {2, 2}, .groups = 96});
@@ -110,6 +120,37 @@ void add_tensor_core_cases(Cases& cases) {
       const ValueId wide = b.conv(x, main, relu(in(0) + in(1) + in(2)), {bias(b, main), shortcut});
       const ValueId narrow = biased(b, wide, {.weights = {72, 200, 1, 1}});
       return b.graph.call(Fn::add, {narrow, b.slice(wide, {0, 128, 0, 0}, {7, 72, 53, 51}, {1, 1, 1, 1})});
+    });
+  for (const int64_t width : {24, 64, 256})
+    one(cases, "small_bottlenecks_" + std::to_string(width), [&](B& b) {
+      const ConvSpec main{.weights = {width == 24 ? 96 : 4 * width, width + 4 * (width == 24), 1, 1}};
+      const int64_t wide_filters = main.weights[0];
+      const ValueId x = b.input({1, main.weights[1], 15, 13});
+      const ValueId shortcut = width == 64 ? b.conv(b.input({1, 40, 15, 13}), {.weights = {256, 40, 1, 1}})
+                                           : features(b, {1, wide_filters, 15, 13});
+      const ValueId wide = b.conv(x, main, relu(in(0) + in(1) + in(2)), {bias(b, main), shortcut});
+      const ValueId narrow = biased(b, wide, {.weights = {width, wide_filters, 1, 1}});
+      if (width == 24) return hidden(b, narrow);
+      return b.graph.call(Fn::add, {narrow, b.slice(wide, {0, 128, 0, 0}, {1, width, 15, 13}, {1, 1, 1, 1})});
+    });
+  for (const int64_t length : {48, 112, 128})
+    one(cases, "linear_attention_" + std::to_string(length), [&](B& b) {
+      // Enough tiles for several turns. At the shortest length, each head's three parts lie together.
+      const int64_t batch = length == 128 ? 147 : 25, heads = 3, parts_axis = length == 48 ? 3 : 2;
+      const ValueId made = b.matmul(hidden(b, b.input({batch, length, 136}, f32, 2)),
+                                    b.weights({3 * heads * 64, 136}, 1), in(0) + in(1), {b.constant({3 * heads * 64})});
+      const ValueId split = b.reshape(made, {batch, length, 3, heads, 64});
+      Values inputs;
+      for (const int64_t part : {2, 0, 1}) {
+        Sizes starts(5), sizes{batch, length, 3, heads, 64};
+        starts[parts_axis] = part, sizes[parts_axis] = 1;
+        const ValueId rows = b.reshape(b.slice(split, starts, sizes, Sizes(5, 1)), {batch, length, heads, 64});
+        inputs.push_back(b.transpose(rows, {0, 2, 1, 3}));
+      }
+      if (length > 48) inputs.push_back(b.input({batch, 1, length == 128 ? 1 : length, length}, f32, 4));
+      ir::Attention op;
+      op.scale = 0.125;
+      return hidden(b, b.transpose(b.add(op, inputs), {0, 2, 1, 3}));
     });
   one(cases, "narrow_mlp", [](B& b) {
     const ValueId residual = hidden(b, b.input({18001, 96}));
@@ -164,16 +205,45 @@ void add_tensor_core_cases(Cases& cases) {
   });
 }
 
+/// Keeps two weights of each four channels, in all six ways. Some fours keep just one, or none.
+Tensor two_of_four(const Tensor& weights) {
+  constexpr int kKept[] = {0b0011, 0b0101, 0b1001, 0b0110, 0b1010, 0b1100, 0b0001, 0b0010, 0b0100, 0b1000, 0};
+  const Tensor values = weights.to(f64);
+  const int64_t cells = element_count(std::span(weights.shape()).subspan(2));
+  for (int64_t i = 0; i < values.count(); ++i) {
+    const int64_t four = i / cells / 4 * cells + i % cells;
+    values.data<double>()[i] *= kKept[four * 7919 % 10007 % std::size(kKept)] >> i / cells % 4 & 1;
+  }
+  return values.to(weights.dtype());
+}
+
+/// Adds the cases whose names end so again, with sparse weights.
+void add_sparse_copies(Cases& cases, std::initializer_list<std::string_view> endings) {
+  for (OpCase test : Cases(cases)) {
+    if (std::ranges::none_of(endings, [&](std::string_view ending) { return test.name.ends_with(ending); })) continue;
+    for (const ir::Node& node : test.graph.nodes) {
+      if (!node.op->as<ir::Product>()) continue;
+      std::optional<Tensor>& weights = test.graph.values[node.inputs[1]].constant;
+      weights = two_of_four(*weights);
+    }
+    test.name += "_sparse";
+    cases.push_back(std::move(test));
+  }
+}
+
 }  // namespace
 
 std::vector<OpCase> tactic_cases(DType factor) {
   Cases cases;
-  if (factor == i8) {
-    add_quantized_tactic_cases(cases);
+  if (ir::is_8bit(factor)) {
+    add_quantized_tactic_cases(cases, factor);
+    add_sparse_copies(cases, {"_0", "_1", "_2"});
     return cases;
   }
   add_convolutions(cases, "");
   add_tensor_core_cases(cases);
+  add_sparse_copies(cases, {"3x3_deep", "3x3_many_tiles", "3x3_strided", "pointwise_residual", "matrix_vector", "1d",
+                            "shortcut_3", "linear_gelu", "flattened_linear", "linear_to_output"});
   for (OpCase& test : cases) passes::lower_precision(test.graph, factor);
   if (factor == f16) add_convolutions(cases, "single_");
   return cases;

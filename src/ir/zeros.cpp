@@ -1,9 +1,9 @@
-#include "passes/zeros.h"
+#include "ir/zeros.h"
 
 #include <algorithm>
 #include <functional>
 
-namespace burnish::passes {
+namespace burnish::ir {
 namespace {
 
 class Weights {
@@ -70,4 +70,4 @@ bool is_two_of_four(const Tensor& weights) {
   return has_weight;
 }
 
-}  // namespace burnish::passes
+}  // namespace burnish::ir

@@ -5,7 +5,7 @@
 
 #include "burnish/tensor.h"
 
-namespace burnish::passes {
+namespace burnish::ir {
 
 /// For weights [filters, channels, window...], which filters are all zeros, and which channels no filter reads. A layer
 /// that is all zeros has neither: it is untrained, and should get the kernels that it will need once it is.
@@ -20,4 +20,4 @@ struct Zeros {
 /// window. Again, not if all are zeros.
 bool is_two_of_four(const Tensor& weights);
 
-}  // namespace burnish::passes
+}  // namespace burnish::ir

@@ -1,0 +1,69 @@
+// Attention over short sequences, as the epilogue of the product that makes its queries, keys and values. A tile is one
+// head of one sequence, so those never leave the multiprocessor. Two teams take turns: while one multiplies, the other
+// has the room in which attention.cuh expects its inputs.
+#pragma once
+
+#include "attention.cuh"
+#include "conv_wgmma.cuh"
+
+namespace burnish::kernel {
+
+template <class P>
+struct AttendingWarp : TeamWarp<P, RowTiles<P>> {
+  using L = RowTiles<P>;
+  using A = Attention<decltype(P::attention)>;
+  using B = Box<2, 128>;
+  using AttendingWarp::TeamWarp::team;
+  using AttendingWarp::TeamWarp::warp;
+  static constexpr int kSlabs = ceil_div(P::kTileRows, 64);
+  static_assert(L::kEnd <= decltype(P::attention)::kSharedOffset);
+
+  /// Named barriers: a team's own, and the one at which it is given the room.
+  INLINE void meet() const { asm volatile("bar.sync %0, 128;" ::"r"(1 + team) : "memory"); }
+  INLINE void await_room() const { asm volatile("bar.sync %0, 256;" ::"r"(3 + team) : "memory"); }
+  INLINE void give_room() const { asm volatile("bar.arrive %0, 256;" ::"r"(4 - team) : "memory"); }
+
+  float sums[kSlabs][3 * 32];
+
+  INLINE void put_down(const P& p, int first_row, int head) const {
+    UNROLL for (int i = 0; i < 3 * kSlabs; ++i) {
+      const int slab = i / 3, part = i % 3, line = slab * 64 + warp % 4 * 16;
+      if (line >= P::kTileRows) break;
+      char* const to = (part == 0 ? A::room() : A::stage(0) + (part - 1) * A::K::kBytes) + line * 128;
+      B::template finish<64, 0, false>(
+          p.product, sums[slab] + part * 32, nullptr, P::first_column(part) + head * P::kHeadStride,
+          [&](int at) { return min(first_row + line + at, int(p.rows) - 1); },
+          [&](int group, const auto& results) { store_matrices(B::matrices(to, group), B::as_piece(results)); });
+    }
+    publish_shared();
+    meet();
+  }
+
+  INLINE void run(const P& p, const OwnTiles<P>& own) {
+    auto multiply = [&](auto& cursor, const auto& issued) { L::multiply(sums, 0, P::kTileStages, cursor, issued); };
+    auto finish = [&](int i) {
+      const int first_row = L::first_row(own[i]), head = unsigned(own[i]) % L::kFilterTiles;
+      if (i > 0) await_room();
+      put_down(p, first_row, head);
+      // The second block of a pair may be past the last sequence.
+      _Pragma("unroll 1") for (int slab = 0; slab < kSlabs && first_row < p.rows; ++slab) {
+        A attention{p.attention, Index(unsigned(first_row) / P::kTileRows) * L::kFilterTiles + head, 0,
+                    slab * 64 + warp % 4 * 16};
+        attention.start();
+        attention.attend(0);
+        attention.finish();
+      }
+      if (own.has(i + 1)) give_room();
+    };
+    // Otherwise the compiler would keep the old sums, in the registers that attention needs.
+    auto start = [&](int) { UNROLL for (int i = 0; i < kSlabs * 96; ++i) sums[i / 96][i % 96] = 0; };
+    this->take_turns(own, start, multiply, finish);
+  }
+};
+
+template <class P>
+INLINE void product_attention(const P& p) {
+  run_teams<RowTiles<P>, AttendingWarp<P>>(p);
+}
+
+}  // namespace burnish::kernel

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "cuda/kernel_builder.h"
+
+namespace burnish::cuda {
+
+/// The constants of the same names in kernels/attention.cuh.
+struct AttentionTiles {
+  int64_t query_tiles = 1, keys, rounds = 1, stages = 1;
+  bool wgmma = false;
+  int64_t shared_offset = 0;
+};
+
+/// Adds all that kernels/attention.cuh needs but the queries, keys and values.
+void describe_attention(KernelBuilder& kernel, const AttentionProblem& problem, const AttentionTiles& tiles);
+
+}  // namespace burnish::cuda
