@@ -29,7 +29,6 @@ _EXTRAS = {
     "cpp": "also load the saved engine, and time it from C++",
     "steps": "record the time of each of the engine's steps",
     "eager": "also time eager PyTorch in FP32",
-    "compile": "on a GPU, also time torch.compile, which takes minutes a row",
     "no-peers": "time no peers; the output is still checked",
     "cold": "build one row at a time with empty caches, and report how long that takes",
 }
@@ -59,6 +58,7 @@ def _parser(cores: int) -> argparse.ArgumentParser:
     add("--threads", type=int, default=cores, help="how many threads each contestant gets on the CPU")
     add("--timeout", type=float, default=3600, help="give up a row if one stage takes this many seconds")
     add("--serial-peers", action="store_true", help="tune one row's peers at a time, so that cuDNN chooses undisturbed")
+    add("--compile", nargs="+", default=[], metavar="ROWS", help="on a GPU, time torch.compile too, in minutes a row")
     for name, text in _EXTRAS.items():
         add(f"--{name}", action="append_const", dest="extras", const=name, default=[], help=text)
     return parser
@@ -72,14 +72,14 @@ def main() -> int:
     device = "cuda" if on_gpu else "cpu"
     try:
         selected = select_rows(options.rows or ["table" if on_gpu else "table:1"])
+        compiled = select_rows(options.compile)
         known = results.read(options.output)
     except ValueError as error:
         parser.error(str(error))
     if min(options.jobs, options.wave, options.threads, options.timeout, options.patience, options.seconds or 1) <= 0:
         parser.error("--jobs, --wave, --threads, --timeout, --patience and --seconds must be positive")
-    rows = list(
-        dict.fromkeys(row.in_precision(options.precision or report.USUAL_PRECISION[device]) for row in selected)
-    )
+    precision = options.precision or report.USUAL_PRECISION[device]
+    rows = list(dict.fromkeys(row.in_precision(precision) for row in selected))
     if options.resume:
         done = {results.row_of(result) for result in known if result["device"] == device and results.passed(result)}
         rows = [row for row in rows if row not in done]
@@ -93,6 +93,7 @@ def main() -> int:
             patience=options.patience,
             threads=max(cores // min(options.jobs, len(rows) or 1), 1) if on_gpu else options.threads,
             extras=frozenset(options.extras),
+            compiled=frozenset(row.in_precision(precision) for row in compiled),
             engine_folder=options.engines or Path(temporary),
         )
         settings.engine_folder.mkdir(parents=True, exist_ok=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 
@@ -100,4 +100,10 @@ PRUNED = {
     },
 }
 
-MODELS = TABLE | OUTSIDE | PRACTICE | PRUNED
+SPARSE = {
+    f"{name}_sparse": replace(model, title=f"{model.title}, 2:4", create=_make("sparse", model.create), ranges=None)
+    for name, model in TABLE.items()
+    if name in ("vgg16", "resnet50", "bert_base")
+}
+
+MODELS = TABLE | OUTSIDE | PRACTICE | PRUNED | SPARSE

@@ -1,6 +1,7 @@
 """Makes the networks that take more than a name from a library, and the inputs. Each gives only tensors."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +54,16 @@ def zeroed_resnet50() -> nn.Module:
             prune.remove(prune.ln_structured(module, "weight", 0.5, n=2, dim=0), "weight")
         elif name.endswith((".bn1", ".bn2")):
             nn.init.normal_(module.get_parameter("bias"), std=0.2)
+    return network
+
+
+def sparse(create: Callable[[], nn.Module]) -> nn.Module:
+    """Keeps the two largest weights of every four channels, in each layer whose channels allow that."""
+    network = create()
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d | nn.Linear) and layer.weight.shape[1] % 4 == 0:
+            fours = layer.weight.data.unflatten(1, (-1, 4))
+            fours.scatter_(2, fours.abs().argsort(2)[:, :, :2], 0)
     return network
 
 

@@ -34,7 +34,7 @@ class Peers:
             self.failures.append(f"the peer {name} could not be prepared: {error}")
 
 
-def prepare_peers(row: Row, network: torch.nn.Module, inputs: Inputs, extras: Collection[str]) -> Peers:
+def prepare_peers(row: Row, network: torch.nn.Module, inputs: Inputs, extras: Collection[str], compiles: bool) -> Peers:
     """`network` is on the CPU, where it stays, and `inputs` are on the device."""
     on_gpu = inputs[0].is_cuda
     single = copy.deepcopy(network).cuda() if on_gpu else network
@@ -47,7 +47,7 @@ def prepare_peers(row: Row, network: torch.nn.Module, inputs: Inputs, extras: Co
     if "no-peers" not in extras and not row.ranged:
         if on_gpu:
             with true_fp32() if row.precision == "fp32" else contextlib.nullcontext():
-                _add_gpu_peers(peers, row, narrow, narrow_inputs, "compile" in extras)
+                _add_gpu_peers(peers, row, narrow, narrow_inputs, compiles)
         else:
             peers.add("onnxruntime", lambda: _onnxruntime(network, inputs), is_rival=True)
 

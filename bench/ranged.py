@@ -3,6 +3,7 @@
 import functools
 import inspect
 import math
+import os
 import random
 import time
 from collections.abc import Iterator
@@ -32,6 +33,8 @@ class Ranged:
         return dict.fromkeys(inspect.signature(network.forward).parameters, shapes)
 
     def measure(self, fast: torch.nn.Module, network: torch.nn.Module) -> dict[str, Any]:
+        if self._settings.device == "cuda":  # planning uses OpenMP's threads, of which a worker has only its share
+            torch.set_num_threads(len(os.sched_getaffinity(0)))
         start = self._memory()
         return {
             "first_call_extra_milliseconds": list(self._first_call_extras(fast)),

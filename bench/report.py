@@ -125,6 +125,23 @@ def _precisions(machine: Machine) -> str:
     )
 
 
+def _against_whole(name: str) -> Callable[[Machine], str]:
+    """For a set of variants, whose models' names are those of whole ones and a suffix."""
+
+    def section(machine: Machine) -> str:
+        rows = []
+        for result in machine.among(SETS[name]):
+            row, cells = row_of(result), _cells(result)
+            whole = replace(row, model=row.model.rpartition("_")[0])
+            rows.append(
+                {title: cells[title] for title in ("Model", "Batch", "Burnish", "Error", "Limit")}
+                | {"Speed over the whole network": _ratio(machine.time(whole), machine.time(row))}
+            )
+        return _markdown(rows)
+
+    return section
+
+
 def _sweep(machine: Machine) -> str:
     times = {row: time for row in SETS["sweep"] if (time := machine.time(row))}
     if times.keys() <= set(SETS["table"]):
@@ -206,6 +223,8 @@ SECTIONS: dict[str, Callable[[Machine], str]] = {
     "outside": _with_means("outside"),
     "practice": _with_means("practice"),
     "precisions": _precisions,
+    "pruned": _against_whole("pruned"),
+    "sparse": _against_whole("sparse"),
     "sweep": _sweep,
     "builds": _builds,
     "shapes": _shapes,
@@ -213,7 +232,7 @@ SECTIONS: dict[str, Callable[[Machine], str]] = {
 
 
 def _others(machine: Machine) -> str:
-    listed = machine.among(row for name in ("table", "outside", "practice") for row in SETS[name])
+    listed = machine.among(row for name in ("table", "outside", "practice", "pruned", "sparse") for row in SETS[name])
     rest = (result for row, result in machine.results.items() if row.precision == machine.precision and not row.ranged)
     return _markdown([_cells(result) for result in rest if result not in listed])
 

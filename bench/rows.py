@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from .models import MODELS, OUTSIDE, PRACTICE, PRUNED, TABLE, Model
+from .models import MODELS, OUTSIDE, PRACTICE, PRUNED, SPARSE, TABLE, Model
 
 PRECISIONS = ("fp32", "tf32", "fp16", "bf16", "int8", "fp8")
 EIGHT_BIT = ("int8", "fp8")
@@ -55,7 +55,8 @@ SETS = {
         *(Row(model, 128, precision=each) for model in ("vit_b16", "bert_base") for each in ("fp16", "fp8")),
         Row("bert_base", 128, precision="bf16"),
     ],
-    "pruned": _grid(["resnet50", *PRUNED], 1, 128),
+    "pruned": _grid(PRUNED, 1, 128),
+    "sparse": _grid(SPARSE, 1, 128),
     "builds": _grid(["resnet50", "bert_base"], 1, 128),
     "shapes": [
         row

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from .rows import Row
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -12,6 +14,8 @@ class Settings:
     #: For each part of a ranged row.
     patience: float
     threads: int
-    #: Any of "eager", "compile", "no-peers", "cold", "cpp" and "steps".
+    #: Any of "eager", "no-peers", "cold", "cpp" and "steps".
     extras: frozenset[str]
+    #: The rows that are also timed against torch.compile.
+    compiled: frozenset[Row]
     engine_folder: Path

@@ -33,7 +33,7 @@ def run_row(row: Row, settings: Settings, wait_for: Callable[[str], None]) -> di
     ranged = Ranged(row, row.definition.ranges, settings) if row.ranged and row.definition.ranges else None
 
     wait_for("peers")
-    peers = prepare_peers(row, network, inputs, settings.extras)
+    peers = prepare_peers(row, network, inputs, settings.extras, row in settings.compiled)
     peer_errors = {name: relative_error(call(), peers.expected) for name, call in peers.calls.items()}
 
     wait_for("export")
@@ -82,6 +82,11 @@ def create(row: Row, device: str) -> tuple[torch.nn.Module, Inputs]:
     """The network in eval mode, and its inputs, all seeded and on the CPU."""
     torch.manual_seed(0)
     network = row.definition.create().eval().requires_grad_(False)
+    # A scale of 1 and a shift of 0 would be optimised away, which a trained network's are not.
+    for module in network.modules():
+        if isinstance(module, torch.nn.LayerNorm):
+            for parameter in module.parameters():
+                parameter.add_(0.1 * torch.randn_like(parameter))
     # With their initial statistics, batch norms let activations vanish, and comparing outputs would mean nothing.
     norms = [module for module in network.modules() if isinstance(module, torch.nn.BatchNorm2d)]
     for norm in norms:
