@@ -41,7 +41,7 @@ def test_an_outside_project_runs_an_engine_from_the_installed_command(prefix, tm
     output_of(prefix / "bin/burnish", "build", model, "-o", engine, "--device", "cpu")
 
     project.mkdir()
-    (documented,) = re.findall(r"```cmake\n(.*?)```", (ROOT / "docs/cpp.md").read_text(), re.DOTALL)
+    (documented,) = re.findall(r"```cmake\n(.*?)```", (ROOT / "docs/install.md").read_text(), re.DOTALL)
     start = "cmake_minimum_required(VERSION 3.22)\nproject(app CXX)\nadd_executable(app app.cpp)\n"
     (project / "CMakeLists.txt").write_text(start + documented)
     headers = "".join(f"#include <burnish/{header.name}>\n" for header in sorted(ROOT.glob("include/burnish/*.h")))

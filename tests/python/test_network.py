@@ -276,9 +276,8 @@ def test_names_outputs_and_shapes(capfd):
 
 def test_the_documented_example(tmp_path, monkeypatch):
     page = (Path(__file__).parents[2] / "docs/network.md").read_text()
-    model = trained(nn.ModuleDict({"conv": nn.Conv2d(3, 8, 3, 1, 1), "bn": nn.BatchNorm2d(8), "fc": nn.Linear(8, 10)}))
-    names = {"burnish": burnish, "model": model}
+    names = {}
     monkeypatch.chdir(tmp_path)
     exec(page.split("```python")[1].split("```")[0], names)
-    x = torch.randn(2, 3, 32, 32)
+    model, x = names["model"].eval(), torch.randn(2, 3, 32, 32)
     torch.testing.assert_close(names["engine"](x), model.fc(model.bn(model.conv(x)).relu().mean((2, 3))).softmax(1))
