@@ -296,6 +296,14 @@ def test_taco_passes_over_fp16_when_it_is_too_coarse(tmp_path):
     assert (report["summary"]["status"], report["summary"]["precision"]) == ("satisfactory", "fp32")
 
 
+def test_a_pytorch_without_torchscript_is_named(tmp_path, monkeypatch):
+    monkeypatch.delattr(torch.jit, "script")
+    with pytest.raises(burnish.Error, match="needs TorchScript"):
+        taco.optimize_cpu(nn.Linear(2, 2), tmp_path, torch.ones(1, 2))
+    with pytest.raises(burnish.Error, match="needs TorchScript"):
+        burnish.torch.convert("model.pt", [torch.ones(1, 2)])
+
+
 @pytest.mark.usefixtures("faster")
 def test_taco_keeps_structures_and_constants(tmp_path):
     class Parts(nn.Module):

@@ -19,10 +19,19 @@ from ._onnx import DOMAIN, OPSET, Exported, Symbol, first_success, hand_over, ke
 from ._signature import FlatModule
 
 
+def require_torchscript() -> None:
+    if not hasattr(torch.jit, "script"):
+        raise Error(
+            f"this needs TorchScript, which PyTorch {torch.__version__} no longer has; install 'torch==2.11.*', "
+            "or give the nn.Module to burnish.torch.convert"
+        )
+
+
 def private_copy(
     source: torch.jit.ScriptModule | str | os.PathLike[str], device: str | torch.device = "cpu"
 ) -> torch.jit.ScriptModule:
     """A copy in eval mode, since running the module is the only way to learn whether that changes it."""
+    require_torchscript()
     if isinstance(source, torch.jit.ScriptModule):
         return copy.deepcopy(source).eval()
     try:

@@ -21,7 +21,7 @@ from ..._core import Error
 from ..._samples import Calibration, Samples, open_samples
 from ...torch import ConvertedModule
 from ...torch._conversion import Conversion, check_options, log, true_fp32
-from ...torch._script import interpret, private_copy
+from ...torch._script import interpret, private_copy, require_torchscript
 from .. import _report
 from .._torchscript import as_torchscript, script_or_trace
 
@@ -87,6 +87,7 @@ def _optimize(
     config: OptimizeConfig | None,
     model_config: ModelConfig | None,
 ) -> _report.Report:
+    require_torchscript()
     start = time.perf_counter()
     config, model_config = config or OptimizeConfig(), model_config or ModelConfig()
     check_options(config.precision)
