@@ -56,12 +56,14 @@ def stand_ins(tmp_path_factory):
 def cpp_examples(tmp_path_factory, programs):
     """One program, which runs the blocks of the page that it is given."""
     source = tmp_path_factory.mktemp("cpp") / "examples.cpp"
-    text = "#include <burnish/burnish.h>\n#include <iostream>\nint main(int, char** argv) {\n"
+    body = ""
     for page in PAGES:
-        text += f'if (std::string(argv[1]) == "{page.name}") {{\n'
-        text += "" if page.name == "README.md" else "using namespace burnish;\n"
-        text += "".join(blocks(page, "cpp")) + "}\n"
-    source.write_text(text + "}\n")
+        body += f'if (std::string(argv[1]) == "{page.name}") {{\n'
+        body += "" if page.name == "README.md" else "using namespace burnish;\n"
+        body += "".join(blocks(page, "cpp")) + "}\n"
+    # Headers have guards, so once they are included at the top, the lines inside `main` do nothing.
+    includes = "".join(re.findall(r"#include .*\n", body))
+    source.write_text(f"#include <iostream>\n{includes}int main(int, char** argv) {{\n{body}}}\n")
     library, program = programs.parent / "lib", source.with_suffix("")
     run(
         "c++",
