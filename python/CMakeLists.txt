@@ -19,7 +19,9 @@ target_compile_definitions(burnish_python PRIVATE BURNISH_VERSION="${PROJECT_VER
 set(package ${PROJECT_BINARY_DIR}/python/burnish)
 set_target_properties(burnish_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 # One left by a build without the stable ABI would be imported in its place.
-file(REMOVE ${package}/_core.${Python_SOABI}.so)
+if(Python_VERSION VERSION_GREATER_EQUAL 3.12)
+  file(REMOVE ${package}/_core.${Python_SOABI}.so)
+endif()
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/burnish
      burnish/*.py burnish/*.pyi burnish/py.typed)
 set(copies)
