@@ -10,8 +10,9 @@ RUN = PYTHONPATH=build/python .venv/bin/python
 CTEST = ctest --test-dir build --output-on-failure --no-tests=error
 CXX_FILES = $(shell find $(wildcard examples include python src tests) -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
 
-# With relative paths in ccache's keys, and the same name for the compiler, a wheel reuses the objects in build/.
+# A wheel reuses the objects in build/, provided that ccache sees relative paths, and one compiler name and locale.
 export CCACHE_BASEDIR ?= $(CURDIR)
+PIP_WHEEL = CXX=$${CXX:-c++} PYTHONCOERCECLOCALE=0 SKBUILD_BUILD_DIR=build-wheel .venv/bin/python -m pip wheel
 
 .PHONY: build build-tests wheel demo test test-wheel test-slow test-gpu bench lint format packages lint-packages
 .NOTPARALLEL:
@@ -25,7 +26,7 @@ build-tests: build/build.ninja $(VENV)
 # auditwheel puts the system's libraries inside, but for libgomp: a second copy beside PyTorch's ruins both.
 wheel: $(VENV)
 	rm -rf dist build-wheel/plain
-	CXX=$${CXX:-c++} SKBUILD_BUILD_DIR=build-wheel .venv/bin/python -m pip wheel . --no-deps --no-build-isolation -w build-wheel/plain
+	$(PIP_WHEEL) . --no-deps --no-build-isolation -w build-wheel/plain
 	PATH="$(CURDIR)/.venv/bin:$$PATH" auditwheel repair --exclude libgomp.so.1 -w dist build-wheel/plain/*.whl
 
 demo: build
