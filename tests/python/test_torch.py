@@ -183,6 +183,15 @@ def test_nested_arguments_and_results(device):
         fast({"a": other}, other, 2.0, extra=extra)
 
 
+def test_keyword_arguments_keep_the_order_of_the_examples():
+    class Joined(nn.Module):
+        def forward(self, **features):
+            return torch.cat(list(features.values()), 1)
+
+    features = {name: torch.randn(2, 1) for name in "hcgadfbe"}
+    assert_matches(convert(Joined(), features), Joined(), **features)
+
+
 def test_variadic_arguments_and_a_repeated_example():
     class Difference(nn.Module):
         def forward(self, *xs):

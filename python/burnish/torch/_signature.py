@@ -61,7 +61,7 @@ class Signature:
         self._structure = pytree.tree_structure(self._arguments(args, kwargs))
         self._leaf_names = list(leaves)
         self._positional_count = len(args)
-        self._given_names = set(kwargs)
+        self._given_names = list(kwargs)
         self.is_positional = self._takes_inputs_in_order()
 
     def take_examples(self) -> dict[str, torch.Tensor]:
