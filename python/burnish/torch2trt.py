@@ -13,6 +13,7 @@ from ._samples import Calibration, open_samples
 from .torch import ConvertedModule
 from .torch._axes import plan_axes
 from .torch._conversion import Conversion
+from .torch._hybrid import Hybrid
 
 __all__ = ["TRTModule", "torch2trt", "trt"]
 
@@ -52,7 +53,9 @@ class TRTModule(ConvertedModule):
 
     @property
     def input_names(self) -> list[str]:
-        return list(self._signature.names) if self.fallbacks else [info.name for info in self.engine.inputs]
+        self._require_program()
+        program = self._program
+        return program.input_names if isinstance(program, Hybrid) else [info.name for info in program.inputs]
 
     @property
     def output_names(self) -> list[str]:

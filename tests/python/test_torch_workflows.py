@@ -3,6 +3,7 @@
 import copy
 import gc
 import json
+import math
 import os
 import re
 import runpy
@@ -321,6 +322,26 @@ def test_taco_keeps_structures_and_constants(tmp_path):
     assert found[1].high.shape == (2,)
     with pytest.raises(torch.jit.Error, match=r"scale was 2\.0"):
         loaded(*given[:2], 3.0, None)
+
+
+@pytest.mark.usefixtures("faster")
+def test_taco_keeps_constants_that_are_not_finite(tmp_path):
+    class Capped(nn.Module):
+        def forward(self, x, most, unused):
+            return x.clamp(max=most) * 2, -most
+
+    x = torch.randn(2, 3)
+    taco.optimize_cpu(Capped(), tmp_path, (x, math.inf, math.nan))
+    loaded = torch.jit.load(tmp_path / MODEL_FILE)
+    torch.testing.assert_close(loaded(x, math.inf, math.nan), (x * 2, -math.inf))
+    with pytest.raises(torch.jit.Error, match="most was inf"):
+        loaded(x, 1.0, math.nan)
+
+
+def test_torch2trt_keeps_its_names_with_a_fallback():
+    fast = torch2trt(Function(torch.lgamma), [torch.rand(2, 3)], ["in"], ["out"], fallback=True)
+    assert fast.fallbacks
+    assert (fast.input_names, fast.output_names) == (["in"], ["out"])
 
 
 @pytest.mark.usefixtures("faster")

@@ -1,6 +1,7 @@
 """Wraps a converted module in TorchScript: one byte tensor holds its `state_dict`, and one operator runs it."""
 
 import io
+import math
 import typing
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -63,14 +64,14 @@ def as_torchscript(
 class _Source:
     def __init__(self) -> None:
         #: What the source may refer to.
-        self.names: dict[str, Any] = {"torch": torch, "Tensor": torch.Tensor, "NoneType": type(None)}
+        self.names: dict[str, Any] = {"math": math, "torch": torch, "Tensor": torch.Tensor, "NoneType": type(None)}
 
     def forward(self, arguments: Mapping[str, Any], outputs: Outputs) -> str:
         parameters = ", ".join(f"{name}: {self._type(value)}" for name, value in arguments.items())
         leaves = [pair for name, value in arguments.items() for pair in _leaves(name, value)]
         tensors = ", ".join(path for path, leaf in leaves if isinstance(leaf, torch.Tensor))
         lines = [
-            f"assert {path} == {leaf!r}, {f'{path} was {leaf!r} when optimising, and cannot change'!r}"
+            f"assert {_equals(path, leaf)}, {f'{path} was {leaf!r} when optimising, and cannot change'!r}"
             for path, leaf in leaves
             if not isinstance(leaf, torch.Tensor) and leaf is not None
         ]
@@ -107,7 +108,7 @@ class _Source:
             items = ", ".join(f"{key!r}: {self._expression(item, places)}" for key, item in value.items())
             return f"torch.jit.annotate({kind}, {{{items}}})"
         if not isinstance(value, tuple | list):
-            return repr(value)
+            return _literal(value)
         items = "".join(f"{self._expression(item, places)}, " for item in value)
         if isinstance(value, list):
             return f"torch.jit.annotate({kind}, [{items}])"
@@ -117,6 +118,14 @@ class _Source:
             self.names[name] = typing.NamedTuple(type(value).__name__, fields)
             return f"{name}({items})"
         return f"({items})"
+
+
+def _literal(value: Any) -> str:
+    return f"float('{value}')" if isinstance(value, float) and not math.isfinite(value) else repr(value)
+
+
+def _equals(path: str, value: Any) -> str:
+    return f"math.isnan({path})" if isinstance(value, float) and math.isnan(value) else f"{path} == {_literal(value)}"
 
 
 def _leaves(path: str, value: Any) -> Iterator[tuple[str, Any]]:

@@ -91,6 +91,10 @@ class Hybrid:
             "fallbacks": [list(each) for each in fallbacks],
         }
 
+    @property
+    def input_names(self) -> list[str]:
+        return [name for name, _, _ in self._inputs]
+
     def __call__(self, *inputs: Any) -> Any:
         return self._run(self.engines, inputs)
 
