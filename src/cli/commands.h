@@ -49,13 +49,8 @@ struct BuildCommand {
 struct RefitCommand {
   std::string engine, weights, output;
   std::string device = "auto";
+  std::vector<std::string> operators;
   bool no_replan = false;
-  RecipeArguments recipe;
-  std::optional<std::string> calibrate, calibration_cache;
-  std::string calibration_method = "auto";
-  std::optional<double> tolerance;
-  /// Set where an 8-bit engine is only timed.
-  bool calibrate_on_noise = false;
 
   void execute() const;
 };
@@ -99,7 +94,7 @@ struct CompareCommand {
   std::filesystem::path model, engine;
   std::optional<std::string> weights;
   std::string device = "auto";
-  std::vector<std::string> inputs;
+  std::vector<std::string> operators, inputs;
   RecipeArguments recipe;
   std::optional<double> tolerance;
   bool json = false;

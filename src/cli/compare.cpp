@@ -28,7 +28,7 @@ Samples samples_from(Inputs inputs) {
 void CompareCommand::execute() const {
   if (is_engine_file(model))
     fail<UsageError>("{} is an engine; give the model first, and then its engine", model.string());
-  const Model source({.path = engine, .device = device});
+  const Model source({.path = engine, .device = device, .operators = operators});
   if (!source.is_engine()) fail<UsageError>("{} is a model, but must be an engine", engine.string());
   if (inputs.empty()) note("no --input is given, so the inputs are random; real ones say more about ranges");
   const Samples samples = inputs.empty() ? random_samples() : samples_from(read_inputs(inputs, recipe, source));

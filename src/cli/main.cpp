@@ -28,6 +28,12 @@ CLI::Validator without_sign() {
   return {[](const std::string& text) { return text.starts_with('-') ? "cannot be negative" : ""; }, ""};
 }
 
+CLI::Option* add_operators_option(CLI::App& app, std::vector<std::string>& libraries) {
+  return app.add_option("--operators", libraries, "A shared library of custom operators")
+      ->type_name("LIBRARY")
+      ->allow_extra_args(false);
+}
+
 void add_model_options(CLI::App& app, ModelArguments& model) {
   app.add_option_function<std::string>(
          "MODEL", [&](const std::string& path) { model.path = path; }, "An ONNX model, a Caffe .prototxt or an engine")
@@ -37,7 +43,7 @@ void add_model_options(CLI::App& app, ModelArguments& model) {
     return app.add_option(name, variable, help)->type_name(type)->allow_extra_args(false)->group("Building");
   };
   add("--weights", model.weights, "FILE", "A .caffemodel, or a .wts file that replaces the model's weights");
-  add("--operators", model.operators, "LIBRARY", "A shared library of custom operators");
+  add_operators_option(app, model.operators)->group("Building");
   add("--device", model.device, "auto|cpu|cuda[:N]", "Where to run; auto is the first GPU, or else the CPU");
   add("--precision", model.precision, "fp32|tf32|fp16|bf16|int8|fp8|auto",
       "The narrowest type to compute in; by default the model's own");
@@ -120,6 +126,7 @@ void add_refit(CLI::App& parent, RefitCommand& command) {
       ->required()
       ->type_name("FILE");
   app.add_option("-o,--output", command.output, "The engine file to write")->required()->type_name("ENGINE");
+  add_operators_option(app, command.operators);
   app.add_option("--device", command.device, "The device whose plan is checked")->type_name("auto|cpu|cuda[:N]");
   app.add_flag("--no-replan", command.no_replan, "Fail rather than tune anything");
   app.callback([&] { command.execute(); });
@@ -191,6 +198,7 @@ void add_compare(CLI::App& parent, CompareCommand& command) {
       ->required()
       ->type_name("FILE");
   app.add_option("--weights", command.weights, "The model's weights, as for build")->type_name("FILE");
+  add_operators_option(app, command.operators);
   app.add_option("--device", command.device, "Where to run both")->type_name("auto|cpu|cuda[:N]");
   app.add_option("-i,--input", command.inputs, "As for run; by default, random")->type_name("[NAME=]FILE");
   app.add_option("--tolerance", command.tolerance, "The relative error allowed in each output; by default the engine's")
@@ -210,6 +218,7 @@ void add_prune(CLI::App& parent, PruneCommand& command) {
   app.add_option("--calibrate", command.model.calibrate, "Real inputs of one size: images or .npy files")
       ->required()
       ->type_name("DIR");
+  add_operators_option(app, command.model.operators);
   app.add_option("--share", command.share, "The part of the arithmetic to remove, such as 0.3")
       ->check(CLI::Range(0.0, 1.0).description(""))
       ->type_name("X");

@@ -1,5 +1,6 @@
 #include "burnish/refit.h"
 
+#include "burnish/operators.h"
 #include "commands.h"
 #include "files.h"
 #include "messages.h"
@@ -11,6 +12,7 @@ void RefitCommand::execute() const {
   const Stopwatch stopwatch;
   LoadOptions options{.replan = !no_replan, .progress = progress_bar()};
   parse_argument([&] { options.device = parse_device(device); });
+  for (const std::string& library : operators) load_operators(library);
   const Weights given = read_weights(weights);
   const Engine result =
       refit(Engine::load(engine, options), given, {.replan = options.replan, .progress = options.progress});

@@ -62,6 +62,26 @@ def test_the_example_library_through_the_command_line(device, library, model, tm
     assert "valid" not in error
 
 
+def test_compare_refit_and_prune_load_a_library(library, tmp_path):
+    def save(name, factor):
+        nodes = [
+            helper.make_node("MatMul", ["x", "w"], ["wide"]),
+            helper.make_node("swiglu", ["wide"], ["y"], domain="example", beta=1.5),
+        ]
+        return save_model(tmp_path / name, nodes, {"x": [1, 8]}, {"y": None}, {"w": random(8, 4) * factor})
+
+    old, new, engine = save("old.onnx", 1), save("new.onnx", 2), tmp_path / "model.engine"
+    options = ("--operators", library, "--device", "cpu")
+    succeed("build", old, "-o", engine, *options)
+    succeed("refit", engine, "--weights", new, "-o", engine, *options)
+    succeed("compare", new, engine, *options)
+
+    samples = tmp_path / "samples"
+    samples.mkdir()
+    save_array(samples / "x.npy", random(40, 8))
+    succeed("prune", old, "-o", tmp_path / "pruned.onnx", "--sparsity", "2:4", "--calibrate", samples, *options[:2])
+
+
 def test_trtexec_loads_a_library(library, model):
     flags = ("trtexec", f"--onnx={model}", "--shapes=x:2x8", "--device=cpu", "--skipInference")
     succeed(*flags, f"--staticPlugins={library}")
