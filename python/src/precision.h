@@ -12,7 +12,7 @@ namespace nb = nanobind;
 /// gives an iterable of lists of arrays. It must outlive the result. The caller holds the GIL.
 Samples to_samples(nb::handle source, const Metadata& metadata);
 
-/// Sets the options from None or a `burnish._build.Calibration`, which must outlive them.
+/// Sets the options from None or a `burnish._samples.Calibration`, which must outlive them.
 void set_calibration(BuildOptions& options, nb::handle calibration, const Network& network);
 
 void bind_precision(nb::module_& module);

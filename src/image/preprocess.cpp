@@ -71,4 +71,13 @@ Tensor preprocess(const Tensor& image, const ImageRecipe& recipe, DType dtype, s
   return result.reshaped(batch);
 }
 
+Tensor image_input(const Tensor& image, const ImageRecipe& recipe, const TensorInfo& input) {
+  // The size that a dynamic axis is tuned for is only a default, which gives way to the recipe's own.
+  Sizes shape;
+  for (const Axis& axis : input.shape)
+    shape.push_back(axis.is_dynamic() && recipe.resize ? -1 : axis.size.value_or(-1));
+  return naming_errors([&] { return fmt::format("input '{}'", input.name); },
+                       [&] { return preprocess(image, recipe, input.dtype, shape); });
+}
+
 }  // namespace burnish

@@ -12,6 +12,7 @@ import torchvision
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 from onnx_support import assert_close
+from test_torch import Function
 from torch import nn
 from torch.nn import functional
 
@@ -53,15 +54,6 @@ def assert_like_onnxruntime(op, feeds, *args, **options):
     expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, named(feeds))
     for actual, reference in zip(run(model, feeds), expected, strict=True):
         assert_close(actual, reference, 1e-5 if reference.dtype.kind == "f" else 0)
-
-
-class Function(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, x):
-        return self.function(x)
 
 
 def assert_follows_sizes(function, shapes, device="cpu"):

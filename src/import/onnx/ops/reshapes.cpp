@@ -58,7 +58,6 @@ Value broadcast_to(NodeContext& node) {
   return expand(x, ir::broadcast(x.shape(), node.sizes(1)));
 }
 
-/// Each repeated axis gets a new one in front, along which the input is broadcast.
 /// What DepthToSpace and SpaceToDepth share.
 struct Blocks {
   Value x;
