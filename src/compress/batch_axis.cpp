@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "ir/index_ranges.h"
 #include "ir/ops/attention.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/indexed.h"
@@ -110,6 +111,12 @@ bool reads_batch_size(const Op& op, const std::string& batch) {
   });
 }
 
+/// Whether the node looks up or writes positions along the batch, which `follow` takes on trust to be each row's own.
+bool indexes_rows(const Node& node, const std::vector<int>& axes) {
+  const std::optional<int64_t> axis = indexed_axis(node);
+  return axis && axes[node.inputs[0]] == *axis;
+}
+
 }  // namespace
 
 bool has_batch_axis(const Graph& graph) {
@@ -134,7 +141,7 @@ bool can_join_calls(const Graph& graph) {
   std::vector<int> axes = axes_of_inputs(graph);
   for (const Node& node : graph.nodes) {
     int axis = follow(graph, node, axes);
-    if (axis == kMixed || reads_batch_size(*node.op, *batch)) return false;
+    if (axis == kMixed || indexes_rows(node, axes) || reads_batch_size(*node.op, *batch)) return false;
     // A constant that is repeated for each row, such as a class token, joins the batch.
     if (const auto* expand = node.op->as<Expand>(); expand && axis == kNone) {
       const auto found = std::ranges::find(expand->shape, rows);

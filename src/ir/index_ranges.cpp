@@ -143,13 +143,6 @@ class Analysis {
   }
 
  private:
-  static std::optional<int64_t> indexed_axis(const Node& node) {
-    if (const auto* gather = node.op->as<Gather>()) return gather->axis;
-    if (const auto* gather = node.op->as<GatherElements>()) return gather->axis;
-    if (const auto* scatter = node.op->as<Scatter>()) return scatter->axis;
-    return node.op->as<RoiAlign>() ? std::optional<int64_t>(0) : std::nullopt;
-  }
-
   Indices check(const Node& node) {
     const std::optional<int64_t> axis = indexed_axis(node);
     if (!axis) return Indices::from_front;
@@ -248,6 +241,13 @@ class Analysis {
 };
 
 }  // namespace
+
+std::optional<int64_t> indexed_axis(const Node& node) {
+  if (const auto* gather = node.op->as<Gather>()) return gather->axis;
+  if (const auto* gather = node.op->as<GatherElements>()) return gather->axis;
+  if (const auto* scatter = node.op->as<Scatter>()) return scatter->axis;
+  return node.op->as<RoiAlign>() ? std::optional<int64_t>(0) : std::nullopt;
+}
 
 std::vector<Indices> check_indices(const Graph& graph) {
   Analysis analysis(graph);

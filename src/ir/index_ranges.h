@@ -1,6 +1,7 @@
 // Proves indices to be in range from the way that they are made, so that nothing need wait to report a bad one.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "ir/graph.h"
@@ -14,6 +15,9 @@ enum class Indices {
   /// In range and not negative. So are those of a node that takes none.
   from_front,
 };
+
+/// The axis of input 0 along which the node takes its positions from a tensor, if it does.
+std::optional<int64_t> indexed_axis(const Node& node);
 
 /// For each node.
 std::vector<Indices> check_indices(const Graph& graph);
