@@ -60,12 +60,12 @@ Extent extent_of(const Tensor& tensor) {
 }
 
 /// A plan may write an output before it has finished reading the inputs, or the other outputs.
-void check_disjoint(const Engine::Impl& engine, const ShapedPlan& plan, Tensors inputs, Tensors outputs) {
+void check_disjoint(const Engine::Impl& engine, Tensors inputs, Tensors outputs, std::span<const size_t> output_bytes) {
   const auto check = [&](const Tensor& tensor, size_t first_output, std::string_view kind, std::string_view name) {
     const Extent extent = extent_of(tensor);
     for (size_t i = first_output; i < outputs.size(); ++i) {
       const auto start = reinterpret_cast<intptr_t>(outputs[i].data());
-      if (extent.overlaps({start, start + static_cast<intptr_t>(plan.output_bytes[i])}) &&
+      if (extent.overlaps({start, start + static_cast<intptr_t>(output_bytes[i])}) &&
           tensor.device() == outputs[i].device())
         fail("output '{}' shares memory with {} '{}'", engine.outputs[i].name, kind, name);
     }
@@ -83,7 +83,7 @@ void check_layout(const Tensor& output, std::string_view name, const Sizes& shap
 void check_outputs(const Engine::Impl& engine, const ShapedPlan& plan, Tensors inputs, Tensors outputs) {
   check_tensors(outputs, engine.outputs, engine.device, "output");
   for (size_t i = 0; i < outputs.size(); ++i) check_layout(outputs[i], engine.outputs[i].name, plan.outputs[i]);
-  check_disjoint(engine, plan, inputs, outputs);
+  check_disjoint(engine, inputs, outputs, plan.output_bytes);
 }
 
 engine::ShapedPlanPtr checked_plan(const Engine::Impl& engine, Tensors inputs) {
@@ -110,14 +110,17 @@ std::vector<Tensor> run_segments(const Engine::Impl& engine, Tensors inputs, Str
 }
 
 /// Copies what segments gave into the outputs, unless an output is the result itself.
-void deliver(const Engine::Impl& engine, Tensors results, Tensors outputs, Stream stream) {
+void deliver(const Engine::Impl& engine, Tensors inputs, Tensors results, Tensors outputs, Stream stream) {
   check_tensors(outputs, engine.outputs, engine.device, "output");
   for (size_t i = 0; i < outputs.size(); ++i) check_layout(outputs[i], engine.outputs[i].name, results[i].shape());
+  std::vector<size_t> bytes(outputs.size());
+  std::ranges::transform(outputs, bytes.begin(), &Tensor::bytes);
+  check_disjoint(engine, inputs, outputs, bytes);
   for (size_t i = 0; i < outputs.size(); ++i)
     if (outputs[i].data() != results[i].data()) engine::copy_strided(*engine.backend, results[i], outputs[i], stream);
 }
 
-std::vector<Tensor> fresh_outputs(const Engine::Impl& engine, Tensors results, bool gpu, Stream stream,
+std::vector<Tensor> fresh_outputs(const Engine::Impl& engine, Tensors inputs, Tensors results, bool gpu, Stream stream,
                                   const OutputAllocator& allocator) {
   std::vector<Tensor> outputs;
   outputs.reserve(results.size());
@@ -131,7 +134,7 @@ std::vector<Tensor> fresh_outputs(const Engine::Impl& engine, Tensors results, b
                             : Tensor(result.dtype(), result.shape()));
     }
   }
-  deliver(engine, results, outputs, stream);
+  deliver(engine, inputs, results, outputs, stream);
   return outputs;
 }
 
@@ -168,7 +171,8 @@ Context::Context(Engine engine, ProfilerCallback profiler)
 
 void Context::enqueue(Tensors inputs, Tensors outputs, Stream stream) const {
   const Engine::Impl* engine = single_plan(engine_.impl());
-  if (!engine) return deliver(engine_.impl(), run_segments(engine_.impl(), inputs, stream, profiler_), outputs, stream);
+  if (!engine)
+    return deliver(engine_.impl(), inputs, run_segments(engine_.impl(), inputs, stream, profiler_), outputs, stream);
   const auto plan = checked_plan(*engine, inputs);
   check_outputs(*engine, *plan, inputs, outputs);
   launch(*engine, *plan, inputs, outputs, stream, profiler_);
@@ -178,7 +182,7 @@ std::vector<Tensor> Context::enqueue(Tensors inputs, Stream stream, const Output
   const Engine::Impl& engine = engine_.impl();
   const bool gpu = std::ranges::any_of(inputs, on_gpu);
   if (engine.segments)
-    return fresh_outputs(engine, run_segments(engine, inputs, stream, profiler_), gpu, stream, allocator);
+    return fresh_outputs(engine, inputs, run_segments(engine, inputs, stream, profiler_), gpu, stream, allocator);
   const auto plan = checked_plan(engine, inputs);
   std::vector<Tensor> outputs;
   outputs.reserve(engine.outputs.size());
@@ -203,7 +207,8 @@ void Context::run(Tensors inputs, Tensors outputs, Stream stream) const {
 
 std::vector<Tensor> Context::run(Tensors inputs, Stream stream) const {
   std::vector<Tensor> outputs = enqueue(inputs, stream);
-  if (is_pending(inputs, outputs)) synchronize(stream);
+  // Segments upload the inputs first, so their plans wait for nothing.
+  if (engine_.impl().segments || is_pending(inputs, outputs)) synchronize(stream);
   return outputs;
 }
 

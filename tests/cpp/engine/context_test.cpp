@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "fixtures.h"
+#include "ir/ops/control.h"
 #include "ir/ops/view.h"
 
 namespace burnish::testing {
@@ -171,6 +172,36 @@ TEST_F(OnFakeGpu, OnlyRunWaits) {
   context.run(x, y, &stream);
   context.run(x, &stream);
   EXPECT_EQ(gpu.synchronized, 2);
+}
+
+/// `two_inputs`, but its outputs change places unless the batch is 1.
+ir::Graph branching() {
+  ir::Graph graph = two_inputs();
+  const ir::ValueId sum = graph.outputs[0].value, product = graph.outputs[1].value;
+  const ir::Dim batch = graph.type(sum).shape[0];
+  ir::If branch;
+  branch.condition = {batch - 1};
+  branch.results = 2;
+  branch.shapes = {batch, 4, batch, 4};
+  const auto results = graph.add_node(std::make_shared<ir::If>(branch), {product, sum, sum, product});
+  for (const int i : {0, 1}) graph.outputs[i].value = results[i];
+  return graph;
+}
+
+TEST_F(OnFakeGpu, RunWaitsForSegmentsWhenOneInputIsOnTheHost) {
+  const Context branches(engine::build_graph(branching(), gpu.backend()));
+  const std::vector<Tensor> x = pair_of(2), y = branches.run({x[0], branches.to_device(x[1])});
+  ASSERT_TRUE(y[0].device().is_cuda());
+  EXPECT_EQ(gpu.synchronized, 1);
+}
+
+TEST(Context, SegmentsRefuseOutputsThatShareMemory) {
+  const Context context(cpu_engine(branching()));
+  const std::vector<Tensor> x = pair_of(2), y = pair_of(2);
+  context.run(x, y);
+  EXPECT_LT(error_against_reference(two_inputs(), x, y[1]), 1e-6);
+  EXPECT_ERROR(context.run(x, std::vector{y[0], x[0]}), "output 'product' shares memory with input 'a'");
+  EXPECT_ERROR(context.run(x, std::vector{y[0], y[0]}), "output 'product' shares memory with output 'sum'");
 }
 
 TEST_F(OnFakeGpu, RefusesAnotherGpuAndUnlikeCopies) {
