@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <sstream>
 
+#include "base/indexing.h"
 #include "burnish/frames.h"
 #include "engine/text.h"
 #include "image/lower.h"
@@ -13,6 +14,12 @@ namespace {
 
 /// The height and width that the network asks of the recipe, with -1 for a free one.
 constexpr const char* kFrameTargetKey = "frame_target";
+
+void check_format(std::string_view format) {
+  constexpr std::string_view kFormats[] = {"rgb", "bgr", "rgba", "bgra"};
+  if (std::ranges::count(kFormats, format) == 0)
+    fail("the frames' format must be one of {}, not '{}'", join(kFormats), format);
+}
 
 void check_size(const ShapeRange& size) {
   const Sizes &min = size.min.value_or(size.opt), &max = size.max.value_or(size.opt);
@@ -42,9 +49,7 @@ FrameInput::FrameInput(const std::vector<importer::Input>& inputs, Frames frames
   if (!frames_.recipe && metadata.contains(kImageRecipeKey))
     frames_.recipe = ImageRecipe::parse(metadata.at(kImageRecipeKey));
   if (!frames_.recipe) fail("frames need an image recipe, such as torchvision, caffe or yolo, and the model has none");
-  constexpr std::string_view kFormats[] = {"rgb", "bgr", "rgba", "bgra"};
-  if (std::ranges::count(kFormats, frames_.format) == 0)
-    fail("the frames' format must be one of {}, not '{}'", join(kFormats), frames_.format);
+  check_format(frames_.format);
   check_size(frames_.size);
   choose_shapes(choice);
   describe(metadata);
@@ -113,15 +118,17 @@ Tensor frame_view(const void* data, ImageRecipe::Size size, int64_t channels, in
 }
 
 Tensor as_frame(const Tensor& image, std::string_view format) {
+  engine::check_format(format);
+  if (image.dtype() != DType::u8 || image.rank() != 3 || image.shape()[2] != 3)
+    fail("an image must be uint8 height x width x 3, but is {} {}", to_string(image.dtype()),
+         shape_text(image.shape()));
   const int64_t channels = std::ssize(format);
-  Tensor frame(DType::u8, {1, image.shape()[0], image.shape()[1], channels});
+  const Tensor frame(DType::u8, {image.shape()[0], image.shape()[1], channels});
   for (int64_t channel = 0; channel < channels; ++channel) {
-    const size_t source = std::string_view("rgba").find(format[channel]) % 3;  // alpha is not read
-    const Sizes pixels{image.count() / 3};
-    Tensor::view(frame.data<uint8_t>() + channel, DType::u8, pixels, {}, {channels})
-        .copy_from(Tensor::view(image.data<uint8_t>() + source, DType::u8, pixels, {}, {3}));
+    const auto source = static_cast<int64_t>(std::string_view("rgba").find(format[channel]) % 3);  // alpha is not read
+    narrow(frame, 2, channel, 1).copy_from(narrow(image, 2, source, 1));
   }
-  return frame;
+  return frame.reshaped({1, image.shape()[0], image.shape()[1], channels});
 }
 
 FrameMapping frame_mapping(const Engine& engine, ImageRecipe::Size frame) {

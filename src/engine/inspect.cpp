@@ -2,8 +2,8 @@
 
 #include "engine/engine.h"
 #include "ir/ops/elementwise.h"
-#include "ir/ops/product.h"
 #include "ir/ops/view.h"
+#include "passes/rewrite.h"
 
 namespace burnish {
 namespace {
@@ -11,7 +11,7 @@ namespace {
 std::vector<std::string> functions_of(const ir::Op& op) {
   ir::Expr expr;
   if (const auto* elementwise = op.as<ir::Elementwise>()) expr = elementwise->expr;
-  if (const auto* product = op.as<ir::Product>()) expr = product->epilogue;
+  if (const ir::Expr* epilogue = passes::epilogue_of(op)) expr = *epilogue;
   std::vector<std::string> names;
   for (const ir::Term& term : expr.terms())
     if (term.fn != ir::Fn::input && term.fn != ir::Fn::literal) names.emplace_back(to_string(term.fn));

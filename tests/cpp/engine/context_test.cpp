@@ -3,6 +3,7 @@
 
 #include "fixtures.h"
 #include "ir/ops/control.h"
+#include "ir/ops/normalize.h"
 #include "ir/ops/view.h"
 
 namespace burnish::testing {
@@ -172,6 +173,24 @@ TEST_F(OnFakeGpu, OnlyRunWaits) {
   context.run(x, y, &stream);
   context.run(x, &stream);
   EXPECT_EQ(gpu.synchronized, 2);
+}
+
+TEST(Frames, AsFrameTakesAnyStridesAndRefusesOtherImages) {
+  uint8_t planes[] = {1, 2, 3, 4, 5, 6};
+  const Tensor image = Tensor::view(planes, DType::u8, {1, 2, 3}, {}, {2, 1, 2}), frame = as_frame(image, "bgr");
+  EXPECT_EQ(frame.shape(), (Sizes{1, 1, 2, 3}));
+  EXPECT_EQ(std::vector(frame.data<uint8_t>(), frame.data<uint8_t>() + 6), (std::vector<uint8_t>{5, 3, 1, 6, 4, 2}));
+  EXPECT_ERROR(as_frame(image, "yuv"), "must be one of rgb, bgr, rgba, bgra, not 'yuv'");
+  EXPECT_ERROR(as_frame(Tensor(DType::u8, {6, 6, 4}), "rgb"), "height x width x 3, but is uint8 6x6x4");
+}
+
+TEST(Inspect, ListsWhatIsFusedIntoANormalisation) {
+  ir::Graph graph;
+  const ir::ValueId x = graph.add(ir::Normalize(), {graph.add_input("x", {DType::f32, {2, 4}})});
+  graph.outputs = {{"y", graph.call(ir::Fn::relu, {x})}};
+  const GraphInfo info = inspect(cpu_engine(graph));
+  ASSERT_EQ(info.nodes.size(), 1);
+  EXPECT_EQ(info.nodes[0].functions, std::vector<std::string>{"relu"});
 }
 
 /// `two_inputs`, but its outputs change places unless the batch is 1.
