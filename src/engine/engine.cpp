@@ -7,7 +7,7 @@
 #include "engine/devices.h"
 #include "engine/file.h"
 #include "engine/operators.h"
-#include "engine/samples.h"
+#include "engine/range_samples.h"
 #include "engine/segments.h"
 #include "engine/text.h"
 #include "ir/data_sizes.h"

@@ -9,7 +9,7 @@
 #include "cuda/shape_planner.h"
 #include "cuda/workers.h"
 #include "engine/engine.h"
-#include "engine/samples.h"
+#include "engine/range_samples.h"
 #include "ir/specialize.h"
 #include "passes/pipeline.h"
 #include "support/networks.h"

@@ -1,4 +1,4 @@
-#include "engine/samples.h"
+#include "engine/range_samples.h"
 
 #include <algorithm>
 #include <random>
