@@ -28,9 +28,6 @@ CalibrationMethod parse_calibration_method(std::string_view text) {
 namespace compress {
 namespace {
 
-constexpr std::string_view kWhatToSupply =
-    "supply real inputs, such as 100 from the training data, with calibration= or --calibrate";
-
 Calibration as_quantized_in_the_model(const Job& job, std::span<const Layer> layers) {
   const bool is_quantized = std::ranges::any_of(job.graph.nodes, [&](const ir::Node& node) {
     return node.op->as<ir::Product>() && ir::is_8bit(job.graph.type(node.inputs[1]).dtype);

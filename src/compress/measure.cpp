@@ -4,10 +4,9 @@
 #include <cmath>
 #include <limits>
 
-#include "base/message.h"
+#include "ir/cost.h"
 #include "ir/ops/control.h"
 #include "ir/ops/elementwise.h"
-#include "ir/ops/product.h"
 #include "passes/passes.h"
 
 namespace burnish::compress {
@@ -18,21 +17,6 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 int64_t leading_size(const Tensor& tensor) { return tensor.rank() > 0 ? tensor.shape()[0] : 1; }
 
 }  // namespace
-
-double count_at(const ir::Shape& shape, const ir::Bindings& sizes) {
-  double count = 1;
-  for (const ir::Dim& dim : shape)
-    if (const ir::Dim size = dim.bind(sizes); size.is_constant()) count *= static_cast<double>(size.value());
-  return count;
-}
-
-double operations_at(const ir::Graph& graph, const ir::Node& node, const ir::Bindings& sizes) {
-  const ir::Shape &first = graph.type(node.inputs[0]).shape, &second = graph.type(node.inputs[1]).shape;
-  const double outputs = count_at(graph.type(node.outputs[0]).shape, sizes);
-  if (node.op->as<ir::Conv>()) return 2 * outputs * count_at({second.begin() + 1, second.end()}, sizes);
-  if (node.op->as<ir::MatMul>()) return 2 * outputs * count_at({first.back()}, sizes);
-  return 2 * (count_at(first, sizes) + outputs) * count_at({second.end()[-2]}, sizes);
-}
 
 std::vector<bool> find_observable(const ir::Graph& graph) {
   std::vector<bool> is_certain(graph.values.size());
@@ -70,7 +54,7 @@ std::vector<std::span<const ir::ValueId>> in_portions(const ir::Graph& graph, st
   std::vector<std::span<const ir::ValueId>> portions;
   double elements = kInfinity;
   for (const ir::ValueId& value : values) {
-    const double count = count_at(graph.type(value).shape, sizes);
+    const double count = ir::count_at(graph.type(value).shape, sizes);
     elements += count;
     if (elements > kMostElements) {
       portions.emplace_back(&value, 0);

@@ -12,11 +12,6 @@ namespace burnish::compress {
 /// Puts a graph on the device, without tuning. It has the inputs of the one that is being built.
 using Load = std::function<Engine(ir::Graph)>;
 
-/// The elements of `shape`, and the arithmetic of a product or an attention. A size that `sizes` leaves open counts
-/// as 1.
-double count_at(const ir::Shape& shape, const ir::Bindings& sizes);
-double operations_at(const ir::Graph& graph, const ir::Node& node, const ir::Bindings& sizes);
-
 /// For each value, whether every call computes it once, so that it can be made an output.
 std::vector<bool> find_observable(const ir::Graph& graph);
 

@@ -10,9 +10,6 @@ namespace burnish {
 namespace compress {
 namespace {
 
-constexpr std::string_view kWhatToSupply =
-    "supply real inputs, such as 100 from the training data, with calibration= or --calibrate";
-
 /// Notes which layers may be fitted and which become sparse, and describes them.
 std::vector<PrunedLayer> settle_layers(const EditableModel& model, Pruning& pruning, bool two_of_four) {
   const ir::Graph& graph = model.graph();

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "base/message.h"
+#include "ir/cost.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/product.h"
@@ -154,7 +155,7 @@ class Arithmetic {
     for (const Node& node : graph.nodes) {
       if (!node.op->as<Product>()) continue;
       const bool reads = reads_channels(graph, channels, node);
-      layers_.push_back({operations_at(graph, node, sizes), reads ? mix_of(channels, node.inputs[0]) : Mix(),
+      layers_.push_back({ir::operations(graph, node, sizes), reads ? mix_of(channels, node.inputs[0]) : Mix(),
                          mix_of(channels, node.outputs[0])});
     }
   }
@@ -218,8 +219,7 @@ Sizes choose_widths(const Channels& channels, const std::vector<Numbers>& ranked
     if (!best) {
       fail(
           "only {:.0f}% of this model's arithmetic can be removed, where {:.0f}% is asked for: a layer keeps an eighth "
-          "of "
-          "its channels, and all those that an output or a norm, softmax, slice or the like reads",
+          "of its channels, and all those that an output or a norm, softmax, slice or the like reads",
           std::floor(100 * (1 - left / whole)), 100 * share);
     }
     widths[best->second] = narrower(channels.groups[best->second], widths[best->second]);
@@ -232,7 +232,7 @@ Sizes choose_widths(const Channels& channels, const std::vector<Numbers>& ranked
 double total_operations(const Graph& graph, const Bindings& sizes) {
   double total = 0;
   for (const Node& node : graph.nodes)
-    if (node.op->as<Product>()) total += operations_at(graph, node, sizes);
+    if (node.op->as<Product>()) total += ir::operations(graph, node, sizes);
   return total;
 }
 

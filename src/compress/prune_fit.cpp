@@ -7,7 +7,6 @@
 #include "base/message.h"
 #include "burnish/interrupt.h"
 #include "ir/ops/product.h"
-#include "passes/pipeline.h"
 #include "passes/rewrite.h"
 
 namespace burnish::compress {

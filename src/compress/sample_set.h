@@ -4,12 +4,17 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "burnish/engine.h"
 #include "ir/graph.h"
 
 namespace burnish::compress {
+
+/// The advice in an error about missing or useless samples.
+inline constexpr std::string_view kWhatToSupply =
+    "supply real inputs, such as 100 from the training data, with calibration= or --calibrate";
 
 /// A user's samples, read once, checked, and kept in a temporary file. Batches are cut into rows where the model allows
 /// it, and those are sorted by their hashes, without repeats. So nothing that is computed from a set depends on the

@@ -6,6 +6,7 @@
 #include "base/message.h"
 #include "burnish/precision.h"
 #include "compress/survey.h"
+#include "ir/cost.h"
 
 namespace burnish::compress {
 namespace {
@@ -165,7 +166,7 @@ class Search {
         sensitivities_[layer] = ranking_->measure(load(alone)).error;
         report("Measuring sensitivity", costs.size() + 1, layers.size());
       }
-      costs[layer] = std::pow(sensitivities_.at(layer), 2) / operations_at(job_.graph, *layer->node, sizes);
+      costs[layer] = std::pow(sensitivities_.at(layer), 2) / ir::operations(job_.graph, *layer->node, sizes);
     }
     std::ranges::stable_sort(layers, {}, [&](const Layer* layer) { return costs.at(layer); });
   }

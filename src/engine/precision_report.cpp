@@ -6,6 +6,7 @@
 #include "compress/compress.h"
 #include "engine/calibrate.h"
 #include "engine/engine.h"
+#include "ir/cost.h"
 #include "ir/ops/attention.h"
 #include "ir/ops/product.h"
 #include "ir/zeros.h"
@@ -71,7 +72,7 @@ PrecisionReport precision_report(const Engine& engine) {
     const DType stored = program.graph.values[node.inputs[node.op->as<ir::Product>() ? 1 : 2]].storage;
     LayerPrecision& layer = report.layers.emplace_back();
     layer = {passes::name_of(node), stored, usual_reason(engine, node, stored),
-             compress::operations_at(program.graph, node, sizes)};
+             ir::operations(program.graph, node, sizes)};
     // Rounding to 8 bits is part of the function, whatever the device multiplies in.
     if (!ir::is_8bit(stored) && !engine.impl().backend->computes_in(stored)) {
       layer.dtype = DType::f32;

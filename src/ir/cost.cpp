@@ -14,11 +14,9 @@
 namespace burnish::ir {
 namespace {
 
-double count(std::span<const int64_t> shape) { return static_cast<double>(element_count(shape)); }
-
 double elements(const Graph& graph, const std::vector<ValueId>& values) {
   double sum = 0;
-  for (const ValueId id : values) sum += count(graph.sizes(id));
+  for (const ValueId id : values) sum += count_at(graph.type(id).shape, {});
   return sum;
 }
 
@@ -36,14 +34,21 @@ double steps(const Graph& graph, const Node& node) {
 
 }  // namespace
 
-double operations(const Graph& graph, const Node& node) {
-  const auto input = [&](int index) { return graph.sizes(node.inputs[index]); };
-  const double outputs = count(graph.sizes(node.outputs[0]));
+double count_at(const Shape& shape, const Bindings& sizes) {
+  double count = 1;
+  for (const Dim& dim : shape)
+    if (const Dim size = dim.bind(sizes); size.is_constant()) count *= static_cast<double>(size.value());
+  return count;
+}
+
+double operations(const Graph& graph, const Node& node, const Bindings& sizes) {
+  if (!node.op->as<Product>() && !node.op->as<Attention>()) return 0;
+  const Shape &first = graph.type(node.inputs[0]).shape, &second = graph.type(node.inputs[1]).shape;
+  const double outputs = count_at(graph.type(node.outputs[0]).shape, sizes);
   if (outputs == 0) return 0;
-  if (node.op->as<Conv>()) return 2 * outputs * count(input(1)) / input(1)[0];
-  if (node.op->as<MatMul>()) return 2 * outputs * input(0).back();
-  if (node.op->as<Attention>()) return 2 * (count(input(0)) + outputs) * input(1).end()[-2];
-  return 0;
+  if (node.op->as<Conv>()) return 2 * outputs * count_at({second.begin() + 1, second.end()}, sizes);
+  if (node.op->as<MatMul>()) return 2 * outputs * count_at({first.back()}, sizes);
+  return 2 * (count_at(first, sizes) + outputs) * count_at({second.end()[-2]}, sizes);
 }
 
 bool affords_folding(const Graph& graph, const Node& node) {

@@ -24,11 +24,6 @@ std::string checksum(std::string_view key, std::string_view value) { return dige
 
 using FileClock = std::filesystem::file_time_type::clock;
 
-bool is_entry_name(std::string_view name) {
-  static const size_t length = digest("").size();
-  return name.size() == length && name.find_first_not_of("0123456789abcdef") == name.npos;
-}
-
 /// Listing a folder is slow, so the processes that share it do so once a minute between them.
 bool take_turn_to_trim(const std::filesystem::path& folder) {
   const std::filesystem::path stamp = folder.string() + ".trimmed";
@@ -70,6 +65,11 @@ std::filesystem::path cache_root() {
   if (const auto caches = path_from_environment("XDG_CACHE_HOME"); caches.is_absolute()) return caches / "burnish";
   if (const auto home = path_from_environment("HOME"); !home.empty()) return home / ".cache" / "burnish";
   return {};
+}
+
+bool is_entry_name(std::string_view name) {
+  static const size_t length = digest("").size();
+  return name.size() == length && name.find_first_not_of("0123456789abcdef") == name.npos;
 }
 
 DiskCache::DiskCache(std::string_view name, int64_t max_bytes) : folder_(cache_root()), max_bytes_(max_bytes) {

@@ -11,6 +11,9 @@ namespace burnish::plan {
 /// BURNISH_CACHE_DIR, or else the user's cache folder. Empty for a user with no home.
 std::filesystem::path cache_root();
 
+/// Whether an entry's file could be called this. No such name leads out of a folder.
+bool is_entry_name(std::string_view name);
+
 /// A store on disk that processes share, in a folder `name` under `cache_root()`.
 /// It never fails: a damaged entry is a miss, and one that cannot be written is dropped. Safe from any thread.
 class DiskCache {

@@ -23,16 +23,11 @@ fs::path timings_folder() {
   return plan::cache_root() / "timings";
 }
 
-/// This also keeps a name from leaving the folder.
-bool is_entry_name(std::string_view name) {
-  return name.size() == digest("").size() && name.find_first_not_of("0123456789abcdef") == name.npos;
-}
-
 std::optional<std::map<std::string_view, std::string_view>> parse_entries(std::string_view rest) {
   std::map<std::string_view, std::string_view> entries;
   while (!rest.empty()) {
     const std::string_view name = rest.substr(0, rest.find(' '));
-    if (!is_entry_name(name) || name.size() == rest.size()) return std::nullopt;
+    if (!plan::is_entry_name(name) || name.size() == rest.size()) return std::nullopt;
     size_t size = 0;
     const auto [end, error] = std::from_chars(name.end() + 1, rest.end(), size);
     rest = {end, rest.end()};
@@ -50,7 +45,7 @@ size_t export_timings(const fs::path& path) {
   std::vector<std::string> names;
   std::error_code not_made_yet;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, not_made_yet))
-    if (std::string name = entry.path().filename(); is_entry_name(name)) names.push_back(std::move(name));
+    if (std::string name = entry.path().filename(); plan::is_entry_name(name)) names.push_back(std::move(name));
   std::ranges::sort(names);
 
   std::string entries;
