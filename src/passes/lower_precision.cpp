@@ -17,6 +17,7 @@
 #include "ir/ops/sample.h"
 #include "ir/ops/select_boxes.h"
 #include "ir/ops/view.h"
+#include "passes/exact_values.h"
 #include "passes/float_range.h"
 #include "passes/pipeline.h"
 #include "passes/rewrite.h"
@@ -87,6 +88,7 @@ class Lowering {
     keep_statistics();
     keep_positions();
     keep_masks_and_scales();
+    keep_exact();
     narrow();
     return report();
   }
@@ -190,6 +192,22 @@ class Lowering {
       for (size_t i = 0; i < node->inputs.size(); ++i) {
         const ValueId input = node->inputs[i];
         if (is_mask[input] || (op.as<Normalize>() && i > 0 && graph_.values[input].constant)) wide_[input] = true;
+      }
+    }
+  }
+
+  /// Comes last, so that it reports only the layers that nothing else has kept.
+  void keep_exact() {
+    const Flags is_exact = find_exact_values(graph_, dtype_);
+    const std::string reason =
+        fmt::format("it computes positions, counts or angles, which {} would round", to_string(dtype_));
+    for (const Node& node : graph_.nodes) {
+      for (const auto* values : {&node.inputs, &node.outputs}) {
+        for (const ValueId value : *values) {
+          if (!is_exact[value] || wide_[value] || !may_narrow(value)) continue;
+          wide_[value] = true;
+          reasons_.try_emplace(&node, reason);
+        }
       }
     }
   }
