@@ -117,6 +117,24 @@ bool indexes_rows(const Node& node, const std::vector<int>& axes) {
   return axis && axes[node.inputs[0]] == *axis;
 }
 
+/// For such a node, whether a row's indices may name another row. Those that are computed from sizes alone are how a
+/// transformer's mask has each row name itself.
+bool may_cross_rows(const Graph& graph, const Node& node, const std::vector<int>& axes) {
+  const ValueId indices = node.inputs[1];
+  if (axes[indices] != kNone) return true;
+  const std::optional<Tensor>& constant = graph.values[indices].constant;
+  if (!constant) return false;
+  const Dim &size = graph.type(node.inputs[0]).shape[0], &rows = graph.type(graph.inputs[0].value).shape[0];
+  if (axes[node.inputs[0]] != 0 || !size.is_constant() || constant->rank() == 0 || rows != constant->shape()[0])
+    return true;
+  const Tensor positions = constant->to(DType::i64);
+  for (int64_t i = 0; i < positions.count(); ++i) {
+    const int64_t span = size.value() / rows.value(), first = i / (positions.count() / rows.value()) * span;
+    if (const int64_t at = positions.data<int64_t>()[i]; at < first || at >= first + span) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 bool has_batch_axis(const Graph& graph) {
@@ -126,7 +144,7 @@ bool has_batch_axis(const Graph& graph) {
   std::vector<int> axes = axes_of_inputs(graph);
   for (const Node& node : graph.nodes) {
     const int axis = follow(graph, node, axes);
-    if (axis == kMixed) return false;
+    if (axis == kMixed || (indexes_rows(node, axes) && may_cross_rows(graph, node, axes))) return false;
     for (const ValueId output : node.outputs) axes[output] = axis;
   }
   return true;

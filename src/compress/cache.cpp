@@ -83,7 +83,16 @@ void write_layer(std::ostream& out, const Layer& layer, const Calibration& calib
   }
 }
 
-void read_layer(std::istream& in, const ir::Graph& graph, const Layer& layer, Calibration& calibration) {
+/// Where the model leaves the size open, the weights of the layer that reads the value settle it.
+size_t count_channels(const ir::Graph& graph, std::span<const Layer> layers, ir::ValueId value, int axis) {
+  if (const ir::Dim& size = graph.type(value).shape[axis]; size.is_constant()) return size.value();
+  for (const Layer& layer : layers)
+    if (layer.input() == value && layer.filters.axis == axis) return layer.filters.channels * layer.filters.groups;
+  fail("it has steps along axis {}, whose size is open", axis);
+}
+
+void read_layer(std::istream& in, const ir::Graph& graph, std::span<const Layer> layers, const Layer& layer,
+                Calibration& calibration) {
   std::string word, reason;
   in >> word >> std::quoted(word) >> std::quoted(reason);
   if (!reason.empty()) calibration.wider[layer.result()] = reason;
@@ -93,7 +102,7 @@ void read_layer(std::istream& in, const ir::Graph& graph, const Layer& layer, Ca
     in >> encoding.axis;
     const ir::Shape& shape = graph.type(input).shape;
     if (encoding.axis < 0 || encoding.axis >= shape.size()) fail("it has steps along axis {}", encoding.axis);
-    const auto channels = static_cast<size_t>(shape[encoding.axis].value());
+    const size_t channels = count_channels(graph, layers, input, encoding.axis);
     encoding.steps = read_list<float>(in, channels);
     calibration.means[input] = read_list<double>(in, channels);
     if (encoding.steps.empty() || calibration.means[input].size() != channels) fail("a list is too short");
@@ -164,7 +173,7 @@ std::optional<Calibration> parse(const Job& job, std::span<const Layer> layers, 
   in >> std::quoted(calibration.summary) >> near_range;
   for (passes::KeptWide kept; near_range-- > 0 && in >> std::quoted(kept.layer) >> std::quoted(kept.reason);)
     calibration.near_range.push_back(kept);
-  for (const Layer& layer : layers) read_layer(in, job.graph, layer, calibration);
+  for (const Layer& layer : layers) read_layer(in, job.graph, layers, layer, calibration);
   if (!in) fail("it ends too soon");
   calibration.wider.merge(find_unsuited(job, layers));
   return calibration;

@@ -46,11 +46,18 @@ void warn_of_unmatched(const ir::Graph& graph, const std::vector<std::string>& g
       log_message(LogLevel::warning, "no layer matches '{}', so none is kept in float32 for it", glob);
 }
 
+/// Whether the model's own narrow floats must go, for it to have the precision that was asked for.
+bool replaces_own_types(const ir::Graph& graph, const BuildOptions& options) {
+  if (!options.precision) return false;
+  if (needs_calibrating(options) || storage_type(*options.precision) == DType::f32) return true;
+  const DType other_half = options.precision == Precision::fp16 ? DType::bf16 : DType::f16;
+  return std::ranges::count(graph.values, other_half, &ir::Value::storage) > 0;
+}
+
 /// Comes before optimising, so that weights are folded in f32, and layers are not yet fused.
 std::vector<passes::KeptWide> widen(ir::Graph& graph, const BuildOptions& options) {
   warn_of_unmatched(graph, options.keep_fp32);
-  if (!needs_calibrating(options) && options.precision != Precision::fp32 && options.precision != Precision::tf32)
-    return passes::widen_layers(graph, options.keep_fp32);
+  if (!replaces_own_types(graph, options)) return passes::widen_layers(graph, options.keep_fp32);
   passes::widen_precision(graph);
   return {};
 }
@@ -141,7 +148,9 @@ Engine build(const Engine& engine, const BuildOptions& options) {
   refuse_if(!options.shapes.empty() || !options.bounds.empty(), "shapes");
   refuse_if(!options.outputs.empty(), "outputs");
   refuse_if(options.frames.has_value(), "inputs");
-  refuse_if(options.calibration || options.tolerance || !options.calibration_cache.empty(), "calibration");
+  refuse_if(options.calibration || options.tolerance || !options.calibration_cache.empty() ||
+                options.calibration_method != CalibrationMethod::automatic,
+            "calibration");
   for (const auto& [key, value] : options.metadata) program.metadata[key] = value;
 
   auto backend = engine::open_for_build(options);
