@@ -52,6 +52,17 @@ bool write_all(std::FILE* file, std::span<const std::string_view> parts, bool du
   return flush();
 }
 
+/// Makes a rename in `folder` outlast a power cut, and leaves the reason for a failure in errno. A folder that may be
+/// written but not read cannot be synced, nor can any on some file systems.
+bool sync_folder(const fs::path& folder) {
+  const int descriptor = open((folder / ".").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0) return errno == EACCES;
+  const int error = fsync(descriptor) == 0 ? 0 : errno;
+  close(descriptor);
+  errno = error;
+  return error == 0 || error == EINVAL;
+}
+
 /// A new file that takes another's place once it is whole. Until then it has no name where the file system allows
 /// that, so that not even a kill leaves it behind.
 class Draft {
@@ -127,6 +138,7 @@ void write_file_atomically(const fs::path& path, std::span<const std::string_vie
   if (!draft.file()) fail_with_errno("write", path);
   if (exists) fchmod(fileno(draft.file()), old.st_mode & ACCESSPERMS);
   if (!write_all(draft.file(), parts, durable) || !draft.replace(target)) fail_with_errno("write", path);
+  if (durable && !sync_folder(target.parent_path())) fail_with_errno("sync the folder of", path);
 }
 
 void write_file(const fs::path& path, std::string_view bytes) { write_file_atomically(path, {&bytes, 1}); }
