@@ -124,7 +124,8 @@ TEST_P(GpuTactic, EveryCandidateMatchesTheReference) {
   target.sizes_as_arguments = varies;
   size_t checked = 0;
   for (const OpCase& test : tactic_cases(factor)) {
-    Catalogue catalogue(lower(test.graph, target, varies ? pretend_varying(test.graph, true) : std::vector<Axes>()),
+    const bool all_vary = varies && tactic != "attending";  // which takes only its batch as an argument
+    Catalogue catalogue(lower(test.graph, target, all_vary ? pretend_varying(test.graph, true) : std::vector<Axes>()),
                         &gpu);
     auto plans = plans_with(catalogue, tactic);
     if (plans.empty()) continue;
