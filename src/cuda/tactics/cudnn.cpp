@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <utility>
 
 #include "base/message.h"
 #include "cuda/libraries.h"
@@ -51,6 +52,12 @@ void* create_handle() {
   return handle;
 }
 
+/// Some of cuDNN's engines accept tensors with gaps between their pixels, and then give NaN.
+bool has_gaps(const Operand& operand) {
+  const MatrixLayout layout(operand, false);
+  return !has_even_rows(operand) || (layout.rows > 1 && layout.pitch() > layout.columns);
+}
+
 /// `operand` is [N, spatial..., C].
 CudnnTensor cudnn_tensor(const Operand& operand) {
   CudnnTensor tensor{operand.shape, operand.strides, std::min(alignment_of(operand), kVectorBytes)};
@@ -80,6 +87,7 @@ CudnnConv cudnn_conv(const Target& target, const LibraryCall& call, const Window
                  .arch = target.gpu.arch,
                  .workspace = call.workspace};
   if (y.dtype != conv.dtype) fail("cuDNN's fused engines write the type that they read");
+  if (has_gaps(y)) fail("cuDNN needs an output without gaps");
   if (bias) {
     Sizes shape(y.rank(), 1);
     shape.back() = y.shape.back();
@@ -99,7 +107,8 @@ CudnnConv cudnn_conv(const Target& target, const LibraryCall& call, const Window
   return conv;
 }
 
-Candidates offer(const Target& target, const ConvProblem& problem, const LibraryCall& call, int count) {
+Candidates offer(const Target& target, const ConvProblem& problem, LibraryCall call, int count) {
+  if (has_gaps(call.x)) call.source = std::exchange(call.x, new_operand(call.x.dtype, call.x.shape, 0));
   Candidates candidates;
   try {
     const CudnnConv conv = cudnn_conv(target, call, problem.main.window);

@@ -37,6 +37,14 @@ void add_convolutions(Cases& cases, const std::string& prefix) {
     const ConvSpec spec{.weights = {200, 72, 1, 1}};
     return hidden(b, b.conv(b.input({5, 72, 31, 29}), spec, relu(in(0) + in(1) + in(2)), {bias(b, spec), residual}));
   });
+  one(cases, prefix + "concatenated_residual", [](B& b) {
+    const ValueId first = biased(b, b.input({2, 24, 27, 21}), {.weights = {64, 24, 1, 1}});
+    const auto half = [&](int64_t start) { return b.slice(first, {0, start, 0, 0}, {2, 32, 27, 21}, {1, 1, 1, 1}); };
+    const ValueId low = half(0), high = half(32);
+    const ValueId joined = b.add(ir::Concat(1), {low, high, b.conv(high, same3x3(32, 32), in(0) + in(1), {high})});
+    const ValueId residual = biased(b, joined, {.weights = {48, 96, 1, 1}});
+    return hidden(b, b.conv(joined, same3x3(48, 96), in(0) + in(1), {residual}));
+  });
   one(cases, prefix + "matrix_vector", [](B& b) {
     return b.matmul(b.input({1, 4104}), b.weights({1001, 4104}, 1), in(0) + in(1), {b.constant({1001})});
   });
@@ -101,14 +109,6 @@ void add_tensor_core_cases(Cases& cases) {
                                   {.weights = {2, 2}, .strides = {2, 2}, .before = {0, 0}, .after = {after, after}}),
                              {y}));
     });
-  one(cases, "concatenated_residual", [](B& b) {
-    const ValueId first = biased(b, b.input({2, 24, 27, 21}), {.weights = {64, 24, 1, 1}});
-    const auto half = [&](int64_t start) { return b.slice(first, {0, start, 0, 0}, {2, 32, 27, 21}, {1, 1, 1, 1}); };
-    const ValueId low = half(0), high = half(32);
-    const ValueId joined = b.add(ir::Concat(1), {low, high, b.conv(high, same3x3(32, 32), in(0) + in(1), {high})});
-    const ValueId residual = biased(b, joined, {.weights = {48, 96, 1, 1}});
-    return hidden(b, b.conv(joined, same3x3(48, 96), in(0) + in(1), {residual}));
-  });
   for (const int64_t stride : {0, 1, 2})
     one(cases, "bottlenecks_" + std::to_string(stride), [&](B& b) {
       const ConvSpec side{.weights = {200, 24, 1, 1}, .strides = {std::max<int64_t>(stride, 1), 1}},
