@@ -47,11 +47,11 @@ INLINE void await_inputs() {
 #endif
 }
 
-/// Gives `mix` a use that the assembler cannot move. Without one, it sinks address arithmetic below `await_inputs`.
+/// Gives `mix` a use that the assembler cannot move. Without one, it sinks address arithmetic below `await_inputs`, and
+/// drops a load that is only meant to fill the cache.
 INLINE void pin(unsigned mix) {
 #if BURNISH_FEATURES >= 90
-  __shared__ volatile unsigned sink[32];
-  sink[threadIdx.x % 32] = mix;
+  asm volatile("{ .reg .pred rare; setp.eq.u32 rare, %0, 0x9e3779b9; @rare nanosleep.u32 0; }" ::"r"(mix) : "memory");
 #endif
 }
 
