@@ -56,7 +56,7 @@ struct Attention {
   const int first_query;
   int warp_query;
   const int lane = threadIdx.x % 32, queries = P::kQueries, keys = P::kKeys, key_tiles = ceil_div(keys, P::kTileKeys);
-  /// The even columns of `totals` are the sum of a row's weights, as they were rounded for multiplying.
+  /// The even columns of `totals` are the sum of a row's weights.
   float largest[kRows], totals[P::kQueryTiles][4], sums[P::kQueryTiles][V::kPieces][4];
 
   INLINE int query(int row) const { return first_query + warp_query + row * 8 + lane / 4; }
@@ -144,9 +144,19 @@ struct Attention {
       const int m = i / (2 * kScoreTiles), n = i / 2 % kScoreTiles;
       fragments[n / 2][m].words[i % 4] = Factor::pack(weights[m][n][i % 2 * 2], weights[m][n][i % 2 * 2 + 1]);
     }
-    const unsigned ones = Factor::pack(1, 1);
-    UNROLL for (int i = 0; i < kScoreTiles / 2 * P::kQueryTiles; ++i)
-        mma<Factor>(totals[i % P::kQueryTiles], fragments[i / P::kQueryTiles][i % P::kQueryTiles], ones, ones);
+    if constexpr (P::kIsEpilogue) {  // then the tensor cores have a queue
+      UNROLL for (int row = 0; row < kRows; ++row) {
+        float parts[2] = {};
+        UNROLL for (int i = 0; i < 2 * kScoreTiles; ++i) parts[i % 2] += weights[row / 2][i / 2][row % 2 * 2 + i % 2];
+        float total = parts[0] + parts[1];
+        UNROLL for (int distance = 1; distance < 4; distance *= 2) total += __shfl_xor_sync(~0u, total, distance);
+        totals[row / 2][row % 2 * 2] += total;
+      }
+    } else {
+      const unsigned ones = Factor::pack(1, 1);
+      UNROLL for (int i = 0; i < kScoreTiles / 2 * P::kQueryTiles; ++i)
+          mma<Factor>(totals[i % P::kQueryTiles], fragments[i / P::kQueryTiles][i % P::kQueryTiles], ones, ones);
+    }
     if constexpr (P::kWgmma) {
       const unsigned long long v = describe_tile(stage(tile) + K::kBytes);
       fence_registers(sums);

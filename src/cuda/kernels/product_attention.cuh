@@ -39,6 +39,22 @@ struct AttendingWarp : TeamWarp<P, RowTiles<P>> {
     meet();
   }
 
+  INLINE Index head_of(const P& p, int tile) const {
+    return Index(min(L::first_row(tile), int(p.rows) - 1) / P::kTileRows) * L::kFilterTiles +
+           unsigned(tile) % L::kFilterTiles;
+  }
+
+  /// Brings the tile's biases and mask into L1, since what follows the product has no time to wait for them.
+  INLINE void warm_cache(const P& p, int tile) const {
+    const int part = min(warp % 4, 2),
+              column = P::first_column(part) + unsigned(tile) % L::kFilterTiles * P::kHeadStride;
+    const float zeros[2] = {};
+    unsigned mix = p.product.compute(zeros, fetch_extras<2>(p.product, 0, column + threadIdx.x % 32 * 2)).words[0];
+    if constexpr (decltype(P::attention)::kMasked)
+      mix ^= __float_as_uint(p.attention.mask.get(head_of(p, tile) * P::kTileRows, threadIdx.x % 128 % P::kTileRows));
+    pin(__reduce_xor_sync(~0u, mix));  // a branch that might part the warp would slow the multiplications
+  }
+
   INLINE void run(const P& p, const OwnTiles<P>& own) {
     auto multiply = [&](auto& cursor, const auto& issued) { L::multiply(sums, 0, P::kTileStages, cursor, issued); };
     auto finish = [&](int i) {
@@ -47,16 +63,18 @@ struct AttendingWarp : TeamWarp<P, RowTiles<P>> {
       put_down(p, first_row, head);
       // The second block of a pair may be past the last sequence.
       _Pragma("unroll 1") for (int slab = 0; slab < kSlabs && first_row < p.rows; ++slab) {
-        A attention{p.attention, Index(unsigned(first_row) / P::kTileRows) * L::kFilterTiles + head, 0,
-                    slab * 64 + warp % 4 * 16};
+        A attention{p.attention, head_of(p, own[i]), 0, slab * 64 + warp % 4 * 16};
         attention.start();
         attention.attend(0);
         attention.finish();
       }
       if (own.has(i + 1)) give_room();
     };
-    // Otherwise the compiler would keep the old sums, in the registers that attention needs.
-    auto start = [&](int) { UNROLL for (int i = 0; i < kSlabs * 96; ++i) sums[i / 96][i % 96] = 0; };
+    auto start = [&](int i) {
+      warm_cache(p, own[i]);
+      // Otherwise the compiler would keep the old sums, in the registers that attention needs.
+      UNROLL for (int j = 0; j < kSlabs * 96; ++j) sums[j / 96][j % 96] = 0;
+    };
     this->take_turns(own, start, multiply, finish);
   }
 };

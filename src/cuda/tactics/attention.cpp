@@ -82,7 +82,8 @@ void describe_attention(KernelBuilder& kernel, const AttentionProblem& problem, 
       .flag("kZerosEmptyRows", op.zeros_empty_rows);
   kernel.size("kQueries", rows_of(q), q.varies(-2)).size("kKeys", rows_of(k), k.varies(-2));
   kernel.constant("kQueryTiles", tiles.query_tiles).constant("kTileKeys", tiles.keys).constant("kRounds", tiles.rounds);
-  kernel.constant("kStages", tiles.stages).constant("kSharedOffset", tiles.shared_offset).flag("kWgmma", tiles.wgmma);
+  kernel.constant("kStages", tiles.stages).constant("kSharedOffset", tiles.shared_offset.value_or(0));
+  kernel.flag("kWgmma", tiles.wgmma).flag("kIsEpilogue", tiles.shared_offset.has_value());
   if (tiles.wgmma)
     kernel.declare(wgmma_source("score", tiles.keys, q.dtype, q.dtype))
         .declare(wgmma_source("weigh", 64, q.dtype, q.dtype, WgmmaForm::registers_by_transposed));

@@ -8,7 +8,8 @@ namespace burnish::cuda {
 struct AttentionTiles {
   int64_t query_tiles = 1, keys, rounds = 1, stages = 1;
   bool wgmma = false;
-  int64_t shared_offset = 0;
+  /// For kernels/product_attention.cuh: where in shared memory it works.
+  std::optional<int64_t> shared_offset;
 };
 
 /// Adds all that kernels/attention.cuh needs but the queries, keys and values.
