@@ -13,7 +13,7 @@
 namespace burnish {
 namespace {
 
-constexpr std::array<std::string_view, 7> precision_names = {"fp32", "tf32", "fp16", "bf16", "int8", "fp8", "auto"};
+constexpr std::array<std::string_view, 7> kPrecisionNames = {"fp32", "tf32", "fp16", "bf16", "int8", "fp8", "auto"};
 
 DeviceInfo describe_device(Device device) {
   const auto backend = engine::open_backend(device);
@@ -28,21 +28,21 @@ DeviceInfo describe_device(Device device) {
 
 std::string_view version() { return BURNISH_VERSION; }
 
-std::string_view to_string(Precision precision) { return precision_names.at(static_cast<size_t>(precision)); }
+std::string_view to_string(Precision precision) { return kPrecisionNames.at(static_cast<size_t>(precision)); }
 
 Precision parse_precision(std::string_view text) {
-  const auto found = std::ranges::find(precision_names, text);
-  if (found == precision_names.end()) fail("unknown precision '{}'; expected {}", text, engine::join(precision_names));
-  return static_cast<Precision>(found - precision_names.begin());
+  const auto found = std::ranges::find(kPrecisionNames, text);
+  if (found == kPrecisionNames.end()) fail("unknown precision '{}'; expected {}", text, engine::join(kPrecisionNames));
+  return static_cast<Precision>(found - kPrecisionNames.begin());
 }
 
 std::optional<Device> parse_device(std::string_view text) {
   if (text == "auto") return std::nullopt;
   if (text == "cpu") return Device::cpu();
   if (text == "cuda") return Device::cuda();
-  if (constexpr std::string_view prefix = "cuda:"; text.starts_with(prefix)) {
+  if (constexpr std::string_view kPrefix = "cuda:"; text.starts_with(kPrefix)) {
     int index = 0;
-    const auto [end, error] = std::from_chars(text.begin() + prefix.size(), text.end(), index);
+    const auto [end, error] = std::from_chars(text.begin() + kPrefix.size(), text.end(), index);
     if (error == std::errc{} && end == text.end() && index >= 0) return Device::cuda(index);
   }
   fail("unknown device '{}'; expected auto, cpu, cuda or cuda:N", text);

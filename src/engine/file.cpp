@@ -18,7 +18,7 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "engine files are little-endian");
 
-constexpr std::string_view magic = "\211BURNISH";
+constexpr std::string_view kMagic = "\211BURNISH";
 
 /// The same in every format version, so that a newer file can be told from a damaged one.
 struct Preamble {
@@ -43,7 +43,7 @@ std::vector<std::string_view> lay_out(const Encoded& encoded, uint64_t version, 
   pieces.insert(pieces.end(), encoded.weights.begin(), encoded.weights.end());
 
   preamble = {.version = version, .header_bytes = encoded.header.size(), .file_bytes = sizeof preamble};
-  magic.copy(preamble.magic, magic.size());
+  kMagic.copy(preamble.magic, kMagic.size());
   XXH3_state_t state{};
   XXH3_64bits_reset(&state);
   for (const std::string_view piece : std::span(pieces).subspan(1)) {
@@ -66,7 +66,7 @@ Preamble preamble_of(std::string_view bytes) {
 bool starts_as_engine(std::string_view bytes) {
   const Preamble preamble = preamble_of(bytes);
   return !bytes.empty() &&
-         (magic.starts_with(bytes.substr(0, magic.size())) || preamble.checksum == preamble.expected_checksum());
+         (kMagic.starts_with(bytes.substr(0, kMagic.size())) || preamble.checksum == preamble.expected_checksum());
 }
 
 bool starts_as_tensorrt_plan(std::string_view bytes) {
@@ -96,11 +96,11 @@ Preamble check_file(std::string_view bytes, std::string_view source) {
   }
   if (bytes.size() < sizeof(Preamble)) fail("{} is cut short: it has only {} bytes", source, bytes.size());
   const Preamble preamble = preamble_of(bytes);
-  if (!bytes.starts_with(magic) || preamble.checksum != preamble.expected_checksum())
+  if (!bytes.starts_with(kMagic) || preamble.checksum != preamble.expected_checksum())
     fail("{} is damaged: its first bytes do not match their checksum", source);
-  if (preamble.version > format_version)
+  if (preamble.version > kFormatVersion)
     fail("{} has format version {}, but Burnish {} reads only up to {}; upgrade Burnish, or build the engine again",
-         source, preamble.version, BURNISH_VERSION, format_version);
+         source, preamble.version, BURNISH_VERSION, kFormatVersion);
   if (bytes.size() < preamble.file_bytes)
     fail("{} is cut short: it has {} of its {} bytes", source, bytes.size(), preamble.file_bytes);
   if (bytes.size() > preamble.file_bytes)
@@ -140,7 +140,7 @@ std::string frame(const Encoded& encoded, uint64_t version) {
 void save_program(const Program& program, const std::filesystem::path& path) {
   const Encoded encoded = encode(program);
   Preamble preamble{};
-  write_file_atomically(path, lay_out(encoded, format_version, preamble));
+  write_file_atomically(path, lay_out(encoded, kFormatVersion, preamble));
 }
 
 Program load_program(const std::filesystem::path& path) {

@@ -10,10 +10,10 @@
 
 namespace burnish::engine {
 
-constexpr uint64_t format_version = 1;
+constexpr uint64_t kFormatVersion = 1;
 
 /// A whole file around any header and weights.
-std::string frame(const Encoded& encoded, uint64_t version = format_version);
+std::string frame(const Encoded& encoded, uint64_t version = kFormatVersion);
 
 void save_program(const Program& program, const std::filesystem::path& path);
 Program load_program(const std::filesystem::path& path);

@@ -155,7 +155,7 @@ ir::Value read_value(const format::Value& from, std::string_view weights, const 
                   .origins = to_vector(from.origins())};
   if (!from.has_offset()) return value;
   Sizes sizes = ir::to_sizes(value.type.shape);
-  if (from.offset() % weight_alignment != 0 || from.offset() > weights.size() ||
+  if (from.offset() % kWeightAlignment != 0 || from.offset() > weights.size() ||
       static_cast<uint64_t>(element_count(sizes)) > (weights.size() - from.offset()) / size_of(value.storage))
     fail("constant '{}' lies outside the weights", value.name);
   value.constant =
@@ -264,13 +264,13 @@ Program read_program(const format::Header& from, std::string_view weights, const
   return program;
 }
 
-constexpr size_t max_header_bytes = std::numeric_limits<int>::max();
+constexpr size_t kMaxHeaderBytes = std::numeric_limits<int>::max();
 
 }  // namespace
 
 std::string_view padding(size_t size) {
-  static constexpr std::array<char, weight_alignment> zeros{};
-  return {zeros.data(), -size % weight_alignment};
+  static constexpr std::array<char, kWeightAlignment> kZeros{};
+  return {kZeros.data(), -size % kWeightAlignment};
 }
 
 Encoded encode(const Program& program) {
@@ -286,14 +286,14 @@ Encoded encode(const Program& program) {
   if (program.workspace) header.set_workspace(*program.workspace);
   for (const auto& [key, value] : program.metadata) write_pair(key, value, *header.add_metadata());
   for (const SavedPlan& plan : program.plans) write_plan(plan, *header.add_plans());
-  if (header.ByteSizeLong() > max_header_bytes) fail("the engine's graph, plans and metadata take more than 2 GB");
+  if (header.ByteSizeLong() > kMaxHeaderBytes) fail("the engine's graph, plans and metadata take more than 2 GB");
   encoded.header = header.SerializeAsString();
   return encoded;
 }
 
 Program decode(std::string_view header, std::string_view weights, const std::shared_ptr<void>& owner) {
   format::Header parsed;
-  if (header.size() > max_header_bytes || !parsed.ParseFromArray(header.data(), static_cast<int>(header.size())))
+  if (header.size() > kMaxHeaderBytes || !parsed.ParseFromArray(header.data(), static_cast<int>(header.size())))
     fail("its header is malformed");
   try {
     return read_program(parsed, weights, owner);

@@ -11,9 +11,9 @@
 namespace burnish::engine {
 
 /// The weights start at a multiple of this in the file, and so does each constant.
-constexpr size_t weight_alignment = 64;
+constexpr size_t kWeightAlignment = 64;
 
-/// The zeros that take `size` to a multiple of `weight_alignment`.
+/// The zeros that take `size` to a multiple of `kWeightAlignment`.
 std::string_view padding(size_t size);
 
 struct Encoded {

@@ -62,7 +62,7 @@ bool PlanCache::is_over_limit() const {
   size_t bytes = 0;
   for (const Entry& entry : entries_)
     if (const plan::PlanInfo& info = entry.plan->plan->info(); !info.shares_arena) bytes += info.arena_bytes;
-  return entries_.size() > max_plans || bytes > max_arena_bytes;
+  return entries_.size() > kMaxPlans || bytes > kMaxArenaBytes;
 }
 
 }  // namespace burnish::engine

@@ -31,9 +31,9 @@ using ShapedPlanPtr = std::shared_ptr<const ShapedPlan>;
 /// The plans for the shapes used most recently. Safe from any thread.
 class PlanCache {
  public:
-  static constexpr size_t max_plans = 64;
+  static constexpr size_t kMaxPlans = 64;
   /// The most that the plans' arenas add up to, unless the newest alone is larger.
-  static constexpr size_t max_arena_bytes = size_t{2} << 30;
+  static constexpr size_t kMaxArenaBytes = size_t{2} << 30;
 
   /// Null if there is none. It allocates nothing, and never waits for a plan to be made.
   ShapedPlanPtr find(std::span<const Tensor> inputs) const;

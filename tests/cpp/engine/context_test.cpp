@@ -279,18 +279,18 @@ TEST_F(OnFakeGpu, PlansAreBoundedInNumberAndTheBusyOneStays) {
     context.run(pair_of(2));
     context.run(pair_of(batch));
   }
-  EXPECT_EQ(gpu.alive, 1 + engine::PlanCache::max_plans);
+  EXPECT_EQ(gpu.alive, 1 + engine::PlanCache::kMaxPlans);
   EXPECT_EQ(gpu.untuned, 201);
 }
 
 TEST_F(OnFakeGpu, PlansAreBoundedInMemory) {
-  gpu.arena_bytes = engine::PlanCache::max_arena_bytes / 3;
+  gpu.arena_bytes = engine::PlanCache::kMaxArenaBytes / 3;
   for (int64_t batch = 2; batch < 10; ++batch) context.run(pair_of(batch));
   EXPECT_EQ(gpu.alive, 1 + 3);
 }
 
 TEST_F(OnFakeGpu, APlanOutlivesItsEvictionWhileItRuns) {
-  gpu.arena_bytes = engine::PlanCache::max_arena_bytes;
+  gpu.arena_bytes = engine::PlanCache::kMaxArenaBytes;
   gpu.on_run = [&] {
     context.output_shapes(std::vector<Sizes>{{9, 4}, {9, 4}});
     EXPECT_EQ(gpu.alive, 3);
