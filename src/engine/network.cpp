@@ -43,10 +43,8 @@ Network Network::with_weights(const Weights& weights) const {
 
 std::vector<TensorInfo> Network::inputs() const {
   std::vector<TensorInfo> result;
-  for (const importer::Input& input : impl_->source->inputs()) {
-    TensorInfo& info = result.emplace_back(engine::describe(input.name, input.type, {}));
-    for (size_t axis = 0; axis < input.example.size(); ++axis) info.shape.at(axis).size = input.example[axis];
-  }
+  for (const importer::Input& input : impl_->source->inputs())
+    result.push_back(engine::describe(input.name, input.type, {}));
   return result;
 }
 

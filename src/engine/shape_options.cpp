@@ -83,16 +83,6 @@ void apply_bounds(const std::map<std::string, Bounds>& limits, ShapeChoice& choi
   }
 }
 
-/// Tunes for the model's own example wherever the options left a size open.
-void apply_example(const importer::Input& input, Symbols& symbols) {
-  for (size_t axis = 0; axis < input.example.size(); ++axis) {
-    const auto name = input.type.shape.at(axis).as_symbol();
-    if (!name) continue;
-    Symbol& symbol = symbols[*name];
-    if (!symbol.opt) symbol.opt = std::clamp(input.example[axis], symbol.bounds.min, symbol.bounds.max);
-  }
-}
-
 /// Tunes each leading axis that has no example for the size nearest 1.
 void guess_batch(const ir::Graph& graph, Symbols& symbols) {
   for (const ir::Port& input : graph.inputs) {
@@ -112,7 +102,6 @@ ShapeChoice choose_shapes(const std::vector<importer::Input>& inputs, const Buil
   for (const importer::Input& input : inputs)
     if (input.has_shape) choice.shapes.try_emplace(input.name, input.type.shape);
   apply_bounds(options.bounds, choice);
-  for (const importer::Input& input : inputs) apply_example(input, choice.symbols);
 
   ir::Bindings fixed;
   for (const auto& [name, symbol] : choice.symbols) {

@@ -18,8 +18,6 @@ struct Input {
   ir::TensorType type;
   /// False if the model does not give even the rank, so that the build options must.
   bool has_shape = true;
-  /// The shape to tune for where the build options give none. Empty if the model suggests none.
-  Sizes example;
 };
 
 struct Request {
