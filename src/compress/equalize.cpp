@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "base/lists.h"
 #include "burnish/interrupt.h"
 #include "compress/clipping.h"
 
@@ -19,12 +20,9 @@ struct Balance {
 constexpr Balance kBalances[] = {{0, 0},      {0.25, 0},  {0.5, 0},     {0.75, 0},    {1, 0},
                                  {0.25, 0.5}, {0.5, 0.5}, {0.75, 0.25}, {0.25, 0.75}, {0, 1}};
 
-double median(Vector values) {
+double nonzero_median(Vector values) {
   std::erase(values, 0);
-  if (values.empty()) return 0;
-  const auto middle = values.begin() + std::ssize(values) / 2;
-  std::ranges::nth_element(values, middle);
-  return *middle;
+  return median(std::move(values));
 }
 
 /// One product's weights, as far as the noise depends on them.
@@ -96,7 +94,7 @@ class Equalizer {
   /// has gets a range at which it would matter a little.
   void find_ranges() {
     constexpr float kMostHeadroom = 4;
-    const double least_gain = std::max(median(gains_) * 1e-6, std::numeric_limits<double>::min());
+    const double least_gain = std::max(nonzero_median(gains_) * 1e-6, std::numeric_limits<double>::min());
     Vector effects;
     for (size_t c = 0; c < gains_.size(); ++c) {
       const Statistics::Channel& channel = seen_.channels()[c];
@@ -106,7 +104,7 @@ class Equalizer {
       ranges_.push_back(channel.peak * headrooms_.back());
       effects.push_back(ranges_.back() * std::sqrt(gains_[c]));
     }
-    const double least_effect = median(effects) / 4, largest = std::ranges::max(ranges_);
+    const double least_effect = nonzero_median(effects) / 4, largest = std::ranges::max(ranges_);
     for (size_t c = 0; c < gains_.size(); ++c)
       ranges_[c] = std::max(ranges_[c], std::min(least_effect / std::sqrt(gains_[c]), largest));
   }

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <numeric>
 
+#include "base/lists.h"
 #include "base/message.h"
 #include "burnish/profile.h"
 #include "engine/engine.h"
@@ -14,12 +15,6 @@ namespace {
 
 /// In microseconds. A GPU needs some work to raise its clocks.
 constexpr double kWarmUp = 50e3, kDuration = 500e3;
-
-double median(std::vector<double> samples) {
-  const auto middle = samples.begin() + samples.size() / 2;
-  std::ranges::nth_element(samples, middle);
-  return *middle;
-}
 
 std::optional<double> fraction_of_limit(double work, double limit, double microseconds) {
   if (work <= 0 || limit <= 0 || microseconds <= 0) return std::nullopt;

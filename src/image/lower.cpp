@@ -6,7 +6,6 @@
 #include <numeric>
 
 #include "ir/ops/elementwise.h"
-#include "ir/ops/movement.h"
 #include "ir/ops/resize.h"
 
 namespace burnish::image {
@@ -16,21 +15,11 @@ using ir::Fn;
 using ir::ValueId;
 using lower::Emitter;
 
-ValueId call(const Emitter& emitter, Fn fn, std::vector<ValueId> inputs) {
-  return emitter.graph.call(fn, std::move(inputs), emitter.layers);
-}
-
 ValueId constant(const Emitter& emitter, const std::vector<double>& values, const Sizes& shape,
                  DType dtype = DType::f32) {
   const Tensor tensor(DType::f64, shape);
   std::ranges::copy(values, tensor.data<double>());
   return emitter.graph.add_constant(tensor.to(dtype));
-}
-
-ValueId integer(const Emitter& emitter, const ir::Dim& value) {
-  ir::DimValues op;
-  op.values = {value};
-  return emitter.add(op, {});
 }
 
 ValueId channels(const Emitter& emitter, ValueId planes, int64_t first, int64_t count) {
@@ -66,18 +55,18 @@ ValueId add_bars(const Emitter& emitter, ValueId planes, const Span& span, int a
   const Tensor positions(DType::i64, axis == 0 ? Sizes{count, 1} : Sizes{count});
   std::iota(positions.data<int64_t>(), positions.data<int64_t>() + count, 0);
   const ValueId at = emitter.graph.add_constant(positions);
-  const ValueId mask = call(emitter, Fn::logical_and,
-                            {call(emitter, Fn::less_equal, {integer(emitter, 0 - span.first), at}),
-                             call(emitter, Fn::less, {at, integer(emitter, span.scaled - span.first)})});
-  return call(emitter, Fn::select, {mask, planes, constant(emitter, {kGrey}, {})});
+  const ValueId mask =
+      emitter.call(Fn::logical_and, {emitter.call(Fn::less_equal, {emitter.integer(0 - span.first), at}),
+                                     emitter.call(Fn::less, {at, emitter.integer(span.scaled - span.first)})});
+  return emitter.call(Fn::select, {mask, planes, constant(emitter, {kGrey}, {})});
 }
 
 ValueId luma(const Emitter& emitter, ValueId rgb) {
   const auto part = [&](int channel) {
-    return call(emitter, Fn::mul,
-                {channels(emitter, rgb, channel, 1), constant(emitter, {kLuma[channel] / 65536.0}, {})});
+    return emitter.call(Fn::mul,
+                        {channels(emitter, rgb, channel, 1), constant(emitter, {kLuma[channel] / 65536.0}, {})});
   };
-  return call(emitter, Fn::add, {call(emitter, Fn::add, {part(0), part(1)}), part(2)});
+  return emitter.call(Fn::add, {emitter.call(Fn::add, {part(0), part(1)}), part(2)});
 }
 
 ValueId normalise(const Emitter& emitter, ValueId planes, const ImageRecipe& recipe, int64_t count) {
@@ -87,8 +76,8 @@ ValueId normalise(const Emitter& emitter, ValueId planes, const ImageRecipe& rec
     factors.push_back(recipe.scale / deviation);
     shifts.push_back(-for_channel(recipe.mean, "mean", channel, count) / deviation);
   }
-  const ValueId scaled = call(emitter, Fn::mul, {planes, constant(emitter, factors, {count, 1, 1})});
-  return call(emitter, Fn::add, {scaled, constant(emitter, shifts, {count, 1, 1})});
+  const ValueId scaled = emitter.call(Fn::mul, {planes, constant(emitter, factors, {count, 1, 1})});
+  return emitter.call(Fn::add, {scaled, constant(emitter, shifts, {count, 1, 1})});
 }
 
 /// The host refuses an image whose values an integer input cannot hold, so it is asked about one of every level.
@@ -112,9 +101,9 @@ ValueId lower_recipe(const Emitter& emitter, ValueId frames, bool blue_first, co
   if (layout.channels == 1) x = luma(emitter, x);
   if (recipe.fit == ImageRecipe::Fit::letterbox) x = add_bars(emitter, add_bars(emitter, x, spans[0], 0), spans[1], 1);
   // Halves go up, as on the host.
-  if (!is_float(dtype)) x = call(emitter, Fn::floor, {call(emitter, Fn::add, {x, constant(emitter, {0.5}, {})})});
+  if (!is_float(dtype)) x = emitter.call(Fn::floor, {emitter.call(Fn::add, {x, constant(emitter, {0.5}, {})})});
   x = normalise(emitter, x, recipe, layout.channels);
-  if (!is_float(dtype)) x = call(emitter, Fn::round, {x});
+  if (!is_float(dtype)) x = emitter.call(Fn::round, {x});
   x = emitter.add(ir::Elementwise(ir::Expr::input(0, DType::f32).cast(dtype)), {x});
   return layout.channels_last ? emitter.transpose(x, {0, 2, 3, 1}) : x;
 }

@@ -3,18 +3,10 @@
 #include <algorithm>
 
 #include "base/allowance.h"
+#include "base/lists.h"
 #include "base/message.h"
 
 namespace burnish::caffe {
-namespace {
-
-/// Old files pad every shape to four axes.
-Sizes without_ones(Sizes shape) {
-  std::erase(shape, 1);
-  return shape;
-}
-
-}  // namespace
 
 const std::vector<Tensor>* WeightSupply::stored(const proto::Layer& layer) const {
   if (!weights_.file) return nullptr;

@@ -22,16 +22,6 @@ ValueId cast(const Scope& scope, ValueId x, DType dtype) {
   return scope.add(ir::Elementwise(Expr::input(0, scope.graph.type(x).dtype).cast(dtype)), {x});
 }
 
-ValueId call(const Scope& scope, Fn fn, std::vector<ValueId> inputs) {
-  return scope.graph.call(fn, std::move(inputs), scope.layers);
-}
-
-ValueId integer(const Scope& scope, const Dim& value) {
-  ir::DimValues op;
-  op.values = {value};
-  return scope.add(op, {});
-}
-
 /// Boxes [N, A, 4], with the score and the i64 number of each one's best class, [N, A, 1].
 struct Candidates {
   ValueId boxes, scores, classes;
@@ -48,8 +38,8 @@ ValueId select(const Scope& scope, const Candidates& all, const nn::SuppressionO
   const Tensor least(DType::f32, {});
   *least.data<float>() = static_cast<float>(options.score_threshold);
   return scope.add(
-      op, {all.boxes, scope.reshape(all.scores, {images, 1, count}), integer(scope, options.limit),
-           integer(scope, count), scope.graph.add_constant(least), scope.reshape(all.classes, {images, count})});
+      op, {all.boxes, scope.reshape(all.scores, {images, 1, count}), scope.integer(options.limit), scope.integer(count),
+           scope.graph.add_constant(least), scope.reshape(all.classes, {images, count})});
 }
 
 Dim read_count(const Scope& scope, ValueId count, const Dim& bound) {
@@ -66,7 +56,7 @@ ValueId list_detections(const Scope& scope, const Candidates& all, ValueId table
   const auto column = [&](int64_t which, const Dim& rows) { return scope.crop(table, {0, which}, {rows, 1}); };
   const ValueId image = column(ir::SelectBoxes::kImage, bound), box = column(ir::SelectBoxes::kBox, bound);
   const ValueId positions = scope.reshape(
-      images == 1 ? box : call(scope, Fn::add, {call(scope, Fn::mul, {image, integer(scope, count)}), box}), {bound});
+      images == 1 ? box : scope.call(Fn::add, {scope.call(Fn::mul, {image, scope.integer(count)}), box}), {bound});
   const auto picked = [&](ValueId x) {
     return scope.add(ir::Gather(0), {scope.reshape(x, {images * count, scope.shape(x)[2]}), positions});
   };

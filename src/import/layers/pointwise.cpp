@@ -1,8 +1,7 @@
 // The layers that compute each element on its own.
-#include <cmath>
-
 #include "base/message.h"
 #include "import/layers/definition.h"
+#include "import/lower/literal.h"
 #include "ir/ops/elementwise.h"
 
 namespace burnish {
@@ -14,15 +13,7 @@ using nn::Activation;
 using nn::Scope;
 using nn::Value;
 
-Expr number(double value, DType dtype) {
-  if (is_float(dtype)) return Expr::real(value, dtype);
-  if (value != std::floor(value) || std::abs(value) >= 0x1p63) {
-    fail("its input is {}, which cannot hold {}; cast it first", to_string(dtype), value);
-  }
-  return Expr::integer(static_cast<int64_t>(value), dtype);
-}
-
-Expr with_number(Fn fn, const Expr& x, double value) { return Expr::call(fn, {x, number(value, x.dtype())}); }
+Expr with_number(Fn fn, const Expr& x, double value) { return Expr::call(fn, {x, lower::literal(value, x.dtype())}); }
 Expr clamp(const Expr& x, double most) { return with_number(Fn::min, with_number(Fn::max, x, 0), most); }
 
 /// The scalar function that is spelled as `kind` is.
@@ -71,7 +62,8 @@ Value Network::activation(const Value& x, Activation kind, std::optional<double>
 
 Value Network::unary(const Value& x, nn::Unary kind) {
   return edit().add_unnamed(name_of(kind), {x}, map_elements([=](const Expr& e) {
-                              if (kind == nn::Unary::reciprocal) return Expr::call(Fn::div, {number(1, e.dtype()), e});
+                              if (kind == nn::Unary::reciprocal)
+                                return Expr::call(Fn::div, {lower::literal(1, e.dtype()), e});
                               return Expr::call(namesake(kind), {e});
                             }));
 }

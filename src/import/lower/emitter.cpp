@@ -10,6 +10,16 @@ namespace burnish::lower {
 using ir::Shape;
 using ir::ValueId;
 
+ValueId Emitter::call(ir::Fn fn, std::vector<ValueId> inputs) const {
+  return graph.call(fn, std::move(inputs), layers);
+}
+
+ValueId Emitter::integer(const ir::Dim& value) const {
+  ir::DimValues op;
+  op.values = {value};
+  return add(op, {});
+}
+
 ValueId Emitter::reshape(ValueId x, const Shape& to) const { return shape(x) == to ? x : add(ir::Reshape(to), {x}); }
 
 ValueId Emitter::transpose(ValueId x, const Sizes& order) const {

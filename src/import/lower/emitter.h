@@ -21,6 +21,10 @@ struct Emitter {
     return graph.add(std::move(op), std::move(inputs), layers);
   }
 
+  ir::ValueId call(ir::Fn fn, std::vector<ir::ValueId> inputs) const;
+  /// An i64 scalar.
+  ir::ValueId integer(const ir::Dim& value) const;
+
   ir::ValueId reshape(ir::ValueId x, const ir::Shape& to) const;
   ir::ValueId transpose(ir::ValueId x, const Sizes& order) const;
   ir::ValueId expand(ir::ValueId x, const ir::Shape& to) const;

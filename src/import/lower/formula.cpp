@@ -1,23 +1,11 @@
 #include "import/lower/formula.h"
 
 #include <algorithm>
-#include <cmath>
 
-#include "base/message.h"
+#include "import/lower/literal.h"
 #include "ir/ops/elementwise.h"
 
 namespace burnish::lower {
-namespace {
-
-ir::Expr literal(double number, DType dtype) {
-  if (is_float(dtype)) return ir::Expr::real(number, dtype);
-  if (number != std::floor(number) || std::abs(number) >= 0x1p63) {
-    fail("it computes with the number {}, which {} cannot hold", number, to_string(dtype));
-  }
-  return ir::Expr::integer(static_cast<int64_t>(number), dtype);
-}
-
-}  // namespace
 
 Formula call(ir::Fn fn, const std::vector<Formula>& args) {
   const auto typed = std::find_if(args.rbegin(), args.rend(), [](const Formula& arg) { return !arg.expr_.empty(); });

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/lists.h"
 #include "base/message.h"
 
 namespace burnish::wts {
@@ -12,11 +13,6 @@ std::string with_place(const Weights& weights, const std::string& name) {
   const auto line = weights.lines.find(name);
   if (weights.file.empty() || line == weights.lines.end()) return fmt::format("'{}'", name);
   return fmt::format("'{}' ({} line {})", name, subject(weights), line->second);
-}
-
-Sizes without_ones(Sizes shape) {
-  std::erase(shape, 1);
-  return shape;
 }
 
 [[noreturn]] void refuse_missing(const Weights& weights, const std::string& name) {
