@@ -45,7 +45,8 @@ bool write_all(std::FILE* file, std::span<const std::string_view> parts, bool du
       check_interrupt();
       const std::string_view piece = part.substr(done, kPieceBytes);
       if (std::fwrite(piece.data(), 1, piece.size(), file) != piece.size()) return false;
-      if ((unflushed += piece.size()) < 4 * kPieceBytes) continue;
+      unflushed += piece.size();
+      if (unflushed < 4 * kPieceBytes) continue;
       if (!flush()) return false;
       unflushed = 0;
     }
