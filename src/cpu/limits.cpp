@@ -16,6 +16,7 @@ double measure_arithmetic() {
   const int64_t rows = side * thread_count();
   const std::vector<float> a(rows * side, 1), b(side * side, 1);
   std::vector<float> c(rows * side);
+  const SignalsHeld held;
   double best = 0;
   for (int run = 0; run < 10; ++run) {
     const Clock::time_point start = Clock::now();
