@@ -74,9 +74,9 @@ struct GatherAndMultiply {
   int64_t rows, batch;
   /// Where the gathered rows start in the scratch memory.
   size_t offset;
-  Ladder::Runner multiply;
+  std::shared_ptr<const Ladder> ladder;
 
-  void operator()(void* const* addresses) {
+  void operator()(void* const* addresses) const {
     char* gathered = static_cast<char*>(addresses[3]) + offset;
     const int64_t pitch = windows.row_bytes();
     for (int64_t first = 0; first < rows; first += batch) {
@@ -85,7 +85,7 @@ struct GatherAndMultiply {
         for (int64_t i = begin; i < end; ++i)
           windows.gather(static_cast<const char*>(addresses[0]), first + i, gathered + i * pitch);
       });
-      multiply(addresses, first, count, gathered);
+      ladder->run(addresses, first, count, gathered);
     }
   }
 };
@@ -127,10 +127,7 @@ std::optional<Primitive> by_rows(const Product& problem) {
   const Windows windows(problem);
   if (std::ranges::all_of(windows.axes, &Axis::is_identity)) {
     primitive.tactic = "rows, " + primitive.tactic;
-    primitive.make_kernel = [=] {
-      return
-          [rows, multiply = Ladder::Runner(ladder)](void* const* addresses) mutable { multiply(addresses, 0, rows); };
-    };
+    primitive.make_kernel = [=] { return [rows, ladder](void* const* addresses) { ladder->run(addresses, 0, rows); }; };
     return primitive;
   }
   const size_t offset = round_up(primitive.scratch_bytes, kCacheLine);
@@ -139,7 +136,7 @@ std::optional<Primitive> by_rows(const Product& problem) {
   if (primitive.scratch_bytes > scratch_limit) return {};
   primitive.tactic = "gathered rows, " + primitive.tactic;
   primitive.packing = channels_last_then(problem, *primitive.packing);
-  primitive.make_kernel = [=] { return GatherAndMultiply{windows, rows, batch, offset, Ladder::Runner(ladder)}; };
+  primitive.make_kernel = [=] { return GatherAndMultiply{windows, rows, batch, offset, ladder}; };
   return primitive;
 }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <map>
-#include <mutex>
 
 #include "cpu/layout.h"
 #include "cpu/onednn.h"
@@ -13,13 +12,14 @@ namespace burnish::cpu {
 namespace {
 
 /// One for each octal digit in three places, and then powers of two until every thread has plenty. Each piece reads all
-/// the weights, so fewer rungs would make small products slower.
+/// the weights, so fewer rungs would make small products slower, and the smallest have a rung each.
 std::vector<int64_t> rung_sizes() {
   std::vector<int64_t> sizes;
   for (int64_t rows = std::bit_ceil(256U * thread_count()); rows > 512; rows /= 2) sizes.push_back(rows);
   sizes.push_back(512);
-  for (const int64_t unit : {64, 8, 1})
-    for (int64_t digit = 7; digit > 0; --digit) sizes.push_back(digit * unit);
+  for (int64_t rows = 448; rows >= 64; rows -= 64) sizes.push_back(rows);
+  for (int64_t rows = 56; rows >= 24; rows -= 8) sizes.push_back(rows);
+  for (int64_t rows = 23; rows > 0; --rows) sizes.push_back(rows);
   return sizes;
 }
 
@@ -83,21 +83,23 @@ std::shared_ptr<const Ladder> Ladder::make(const Product& problem) {
   return ladder;
 }
 
-void Ladder::Runner::operator()(void* const* addresses, int64_t first, int64_t count, void* gathered) {
-  const std::vector<Rung>& rungs = ladder_->rungs_;
-  const std::vector<int64_t>& pitches = ladder_->pitches_;
-  kernels_.resize(rungs.size());
-  moved_.resize(pitches.size());
+void Ladder::run(void* const* addresses, int64_t first, int64_t count, void* gathered) const {
+  std::list<Handles> taken;
+  if (const std::lock_guard lock(mutex_); !idle_.empty()) taken.splice(taken.begin(), idle_, idle_.begin());
+  if (taken.empty()) taken.push_back({std::vector<Kernel>(rungs_.size()), std::vector<void*>(pitches_.size())});
+  auto& [kernels, moved] = taken.front();
   int64_t done = 0;
   for (size_t rung = 0; done < count; ++rung) {
-    for (; count - done >= rungs[rung].rows; done += rungs[rung].rows) {
-      for (size_t i = 0; i < pitches.size(); ++i)
-        moved_[i] = i == 0 && gathered ? static_cast<char*>(gathered) + done * pitches[i]
-                                       : static_cast<char*>(addresses[i]) + (first + done) * pitches[i];
-      if (!kernels_[rung]) kernels_[rung] = rungs[rung].kernel;
-      kernels_[rung](moved_.data());
+    for (; count - done >= rungs_[rung].rows; done += rungs_[rung].rows) {
+      for (size_t i = 0; i < pitches_.size(); ++i)
+        moved[i] = i == 0 && gathered ? static_cast<char*>(gathered) + done * pitches_[i]
+                                      : static_cast<char*>(addresses[i]) + (first + done) * pitches_[i];
+      if (!kernels[rung]) kernels[rung] = rungs_[rung].kernel;
+      kernels[rung](moved.data());
     }
   }
+  const std::lock_guard lock(mutex_);
+  idle_.splice(idle_.begin(), taken);
 }
 
 }  // namespace burnish::cpu

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <list>
 #include <memory>
+#include <mutex>
 
 #include "cpu/primitive.h"
 
@@ -20,23 +22,20 @@ class Ladder {
   /// The most rows that one primitive takes.
   int64_t top() const { return rungs_.front().rows; }
 
-  /// Runs a ladder. As with a `Kernel`, each thread needs its own copy.
-  class Runner {
-   public:
-    explicit Runner(std::shared_ptr<const Ladder> ladder) : ladder_(std::move(ladder)) {}
-    /// Does `count` rows from `first`, on a product's addresses. With `gathered`, that holds those rows of the source.
-    void operator()(void* const* addresses, int64_t first, int64_t count, void* gathered = nullptr);
-
-   private:
-    std::shared_ptr<const Ladder> ladder_;
-    std::vector<Kernel> kernels_;
-    std::vector<void*> moved_;
-  };
+  /// Does `count` rows from `first`, on a product's addresses. With `gathered`, that holds those rows of the source.
+  /// Safe from any thread.
+  void run(void* const* addresses, int64_t first, int64_t count, void* gathered = nullptr) const;
 
  private:
   struct Rung {
     int64_t rows;
     Kernel kernel;
+  };
+
+  /// What one thread at a time runs the rungs with. Making it is slow, so all steps and plans borrow from one pool.
+  struct Handles {
+    std::vector<Kernel> kernels;
+    std::vector<void*> addresses;
   };
 
   static std::shared_ptr<const Ladder> make(const Product& problem);
@@ -46,6 +45,8 @@ class Ladder {
   std::vector<Rung> rungs_;
   /// For each address, the bytes from one row to the next.
   std::vector<int64_t> pitches_;
+  mutable std::mutex mutex_;
+  mutable std::list<Handles> idle_;
 };
 
 }  // namespace burnish::cpu

@@ -28,6 +28,13 @@ Tensor allocate_touched_pages(size_t bytes) {
   return memory;
 }
 
+void ArenaPool::reserve(size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  if (!idle_.empty() && idle_.front().bytes() >= bytes) return;
+  idle_.clear();
+  idle_.push_front(allocate_touched_pages(bytes));
+}
+
 std::list<Tensor> ArenaPool::take(size_t bytes) {
   std::list<Tensor> taken;
   if (const std::lock_guard lock(mutex_); !idle_.empty()) taken.splice(taken.begin(), idle_, idle_.begin());

@@ -20,6 +20,8 @@ Tensor allocate_touched_pages(size_t bytes);
 /// pages to touch, and old shapes hold no memory. Safe from any thread.
 class ArenaPool {
  public:
+  /// Has the next call find an arena of `bytes`, with its pages touched.
+  void reserve(size_t bytes);
   /// A list of one, so that giving it back allocates nothing.
   std::list<Tensor> take(size_t bytes);
   void give_back(std::list<Tensor>& taken);

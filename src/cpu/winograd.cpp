@@ -155,14 +155,15 @@ struct MultiplyEachPoint {
   int64_t points;
   /// For each address but the last, the bytes from one point to the next; and those from one worker to the next.
   std::array<size_t, 4> pitches;
-  std::vector<Ladder::Runner> workers;
+  int workers;
+  std::shared_ptr<const Ladder> ladder;
 
-  void operator()(void* const* addresses, int64_t tiles) {
-    share_tasks(points, workers.size(), [&](int64_t worker, int64_t point) {
+  void operator()(void* const* addresses, int64_t tiles) const {
+    share_tasks(points, workers, [&](int64_t worker, int64_t point) {
       std::array<void*, 4> moved{};
       for (int i = 0; i < moved.size(); ++i)
         moved[i] = static_cast<char*>(addresses[i]) + (i == kScratch ? worker : point) * pitches[i];
-      workers[worker](moved.data(), 0, tiles);
+      ladder->run(moved.data(), 0, tiles);
     });
   }
 };
@@ -244,9 +245,10 @@ std::optional<Primitive> winograd_by_rows(const Product& problem) {
       tiling.points(),
       {in.point_pitch * sizeof(float), multiply.packing->bytes, out.point_pitch * sizeof(float),
        static_cast<size_t>(round_up(multiply.scratch_bytes, kCacheLine))},
-      std::vector(thread_count(), Ladder::Runner(ladder))};
+      thread_count(),
+      ladder};
   multiply.tactic = "rows, " + multiply.tactic;
-  multiply.scratch_bytes = kernel.workers.size() * kernel.pitches[kScratch];
+  multiply.scratch_bytes = kernel.workers * kernel.pitches[kScratch];
   multiply.packing = for_each_point(tiling, *multiply.packing);
   return finish(problem, {tiling, batch, in, out, *fused}, multiply, [kernel]() -> Multiply { return kernel; });
 }

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <mutex>
 
 #include "base/indexing.h"
 #include "cpu/onednn.h"
@@ -88,6 +89,20 @@ struct Attend {
   }
 };
 
+/// oneDNN generates its matrix kernels at their first use in a process, which would add 20 ms to some call.
+void generate_kernels() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    constexpr int64_t kSide = 128;
+    std::vector<float> zeros(kSide * kSide), result(zeros);
+    const onednn::Rows from{zeros.data(), kSide}, to{result.data(), kSide};
+    const SignalsHeld held;
+    for (const int64_t size : {int64_t{1}, int64_t{8}, kSide})
+      for (const bool is_transposed : {false, true})
+        onednn::multiply(from, from, is_transposed, to, size, size, kSide, 1);
+  });
+}
+
 /// `place` if it is f32 and each of its rows is contiguous, or else a copy. Only a mask's rows may overlap.
 Place in_rows(Planner& planner, const Place& place, bool is_mask = false) {
   const Sizes &shape = place.shape(), &strides = place.at.strides;
@@ -109,6 +124,7 @@ Place place_mask(Planner& planner, const Sizes& scores) {
 }  // namespace
 
 void lower(Planner& planner, const ir::Attention& op) {
+  generate_kernels();
   std::vector<Place> places;
   places.reserve(3);
   for (int i = 0; i < 3; ++i) places.push_back(in_rows(planner, planner.input(i)));
