@@ -4,6 +4,9 @@ find_library(DNNL_LIBRARY dnnl REQUIRED)
 target_include_directories(burnish_core SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
 target_link_libraries(burnish_core PUBLIC ${DNNL_LIBRARY})
 
+# Keeping the floating-point flags exact would stop its loop from being vectorised.
+set_source_files_properties(src/cpu/silu.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
+
 # oneDNN has different kernels, with different faults, for each instruction set.
 if(BURNISH_TESTS)
   foreach(isa AVX2 SSE41)

@@ -38,6 +38,7 @@ void lower_node(Planner& planner) {
     for (int i = 0; i < node.outputs.size(); ++i) planner.new_output(row_major(planner.output_shape(i).size()), i);
     return;
   }
+  if (planner.real_rows(node.outputs[0]) && !node.op->as<ir::ViewOp>()) return lower_real_rows(planner);
   if (lower_any<ir::ViewOp, ir::Concat, ir::Pad, ir::Elementwise, ir::TopK>(planner)) return;
   if (works_in_floats(planner) && std::ranges::none_of(node.inputs, is_empty) &&
       lower_any<ir::Conv, ir::MatMul, ir::Pool, ir::AdaptivePool, ir::Resize, ir::SamplingOp, ir::Reduce, ir::Softmax,
@@ -47,8 +48,8 @@ void lower_node(Planner& planner) {
 }
 
 Program plan_program(const ir::Graph& graph, const plan::PlanOptions& options, WeightCache& weights,
-                     bool may_drop_nan) {
-  Planner planner(graph, options, weights, may_drop_nan);
+                     const plan::OutputCounts& counts, bool may_drop_nan) {
+  Planner planner(graph, options, weights, counts, may_drop_nan);
   for (int index = 0; index < graph.nodes.size(); ++index) {
     check_interrupt();
     planner.begin_node(index);
@@ -81,13 +82,16 @@ class CpuBackend final : public plan::Backend {
     if (dtype == DType::i8) return onednn::has_int8();
     return dtype == DType::bf16 ? onednn::has_bf16() : working_type(dtype) == dtype;
   }
+  void allow_unwritten(const plan::OutputCounts& counts) override { counts_ = counts; }
   plan::Limits limits(DType precision) const override { return cpu::limits(precision); }
 
   std::unique_ptr<plan::Plan> plan(const ir::Graph& graph, const plan::PlanOptions& options) override {
     plan::PlanOptions quiet = options;
     quiet.progress = nullptr;
-    return make_plan(plan_program(graph, options, *weights_, kClampsFlagNan), arenas_,
-                     [graph, quiet, weights = weights_] { return plan_program(graph, quiet, *weights, false); });
+    return make_plan(plan_program(graph, options, *weights_, counts_, kClampsFlagNan), arenas_,
+                     [graph, quiet, weights = weights_, counts = counts_] {
+                       return plan_program(graph, quiet, *weights, counts, false);
+                     });
   }
 
   std::unique_ptr<plan::Plan> restore(const ir::Graph& graph, std::string_view) override { return plan(graph, {}); }
@@ -105,6 +109,9 @@ class CpuBackend final : public plan::Backend {
       return true;
     };
     if (std::ranges::any_of(samples, hold)) std::ignore = std::any_of(samples.rbegin(), samples.rend(), hold);
+    // A range may be far wider than any call, so its arena is only made ready up to a limit.
+    constexpr size_t kMostReserved = size_t{2} << 30;
+    if (!held_.empty()) arenas_->reserve(std::min(held_.back()->info().arena_bytes, kMostReserved));
     return {};
   }
 
@@ -120,6 +127,7 @@ class CpuBackend final : public plan::Backend {
  private:
   std::shared_ptr<WeightCache> weights_ = std::make_shared<WeightCache>();
   std::shared_ptr<ArenaPool> arenas_ = std::make_shared<ArenaPool>();
+  plan::OutputCounts counts_;
   std::vector<std::unique_ptr<plan::Plan>> held_;
 };
 

@@ -9,13 +9,15 @@
 
 namespace burnish::cpu {
 
-Planner::Planner(const ir::Graph& graph, const plan::PlanOptions& options, WeightCache& weights, bool may_drop_nan)
+Planner::Planner(const ir::Graph& graph, const plan::PlanOptions& options, WeightCache& weights,
+                 const plan::OutputCounts& counts, bool may_drop_nan)
     : graph_(graph),
       options_(options),
       weights_(weights),
       may_drop_nan_(may_drop_nan),
       uses_(graph),
       storage_(choose_storage(graph)),
+      real_rows_(find_real_rows(graph, counts)),
       places_(graph.values.size()) {
   program_.threads = thread_count();
   program_.in_a_hurry = !options.tune;
@@ -147,10 +149,15 @@ void Planner::fill_output(int port) {
     // The buffer is exactly the output, so the caller's memory takes its place.
     buffer.kind = Buffer::Kind::output;
     buffer.port = port;
-  } else {
-    add_layout_copy(place,
-                    add_buffer({.kind = Buffer::Kind::output, .port = port}, dtype, dense(place.shape(), order)));
+    return;
   }
+  const Place output = add_buffer({.kind = Buffer::Kind::output, .port = port}, dtype, dense(place.shape(), order));
+  const std::optional<RealRows> rows = real_rows(value);
+  if (!rows) return add_layout_copy(place, output);
+  const auto copy = [place, output, axis = rows->axis](void* const* at) {
+    real_part(output, at[1], axis, at[2]).copy_from(real_part(place, at[0], axis, at[2]));
+  };
+  program_.steps.push_back({{{}, "copy, real rows", dtype}, {place, output, places_[rows->count]}, copy});
 }
 
 Program Planner::finish() && {

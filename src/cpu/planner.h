@@ -7,6 +7,7 @@
 
 #include "cpu/layout.h"
 #include "cpu/program.h"
+#include "cpu/real_rows.h"
 #include "cpu/storage.h"
 #include "cpu/weights.h"
 #include "ir/graph.h"
@@ -15,7 +16,8 @@ namespace burnish::cpu {
 
 class Planner {
  public:
-  Planner(const ir::Graph& graph, const plan::PlanOptions& options, WeightCache& weights, bool may_drop_nan);
+  Planner(const ir::Graph& graph, const plan::PlanOptions& options, WeightCache& weights,
+          const plan::OutputCounts& counts, bool may_drop_nan);
 
   /// Makes `graph.nodes[index]` the node in hand. Nodes are taken in order.
   void begin_node(int index) { node_ = index; }
@@ -28,6 +30,11 @@ class Planner {
   bool may_drop_nan() const { return may_drop_nan_; }
   const ir::Node& node() const { return graph_.nodes[node_]; }
 
+  std::optional<RealRows> real_rows(ir::ValueId value) const {
+    return real_rows_.empty() ? std::nullopt : real_rows_[value];
+  }
+  /// Where a value that has been planned lies.
+  const Place& place_of(ir::ValueId value) const { return places_[value]; }
   /// Where the node's input lies now. It may be narrower than their working type.
   const Place& input(int index) const { return places_[node().inputs[index]]; }
   Sizes output_shape(int index = 0) const { return graph_.sizes(node().outputs[index]); }
@@ -77,6 +84,7 @@ class Planner {
   Program program_;
   /// By value.
   std::vector<DType> storage_;
+  std::vector<std::optional<RealRows>> real_rows_;
   std::vector<Place> places_;
   /// By buffer: the last node that reads a value in it.
   std::vector<int> last_reader_;

@@ -309,6 +309,7 @@ Segments::Segments(Program& program, const std::shared_ptr<plan::Backend>& backe
   };
   if (std::optional<Bounded> bounded = as_bounded(program.graph)) {
     counts_ = std::move(bounded->counts);
+    backend->allow_unwritten(counts_);
     add_engine(std::move(bounded->graph), program.symbols);
     return;
   }

@@ -18,6 +18,10 @@ namespace burnish::plan {
 
 using Deadline = std::chrono::time_point<std::chrono::steady_clock, std::chrono::duration<double>>;
 
+/// For each axis of a graph's first outputs, the later output that says how many of its positions are real, if one
+/// does.
+using OutputCounts = std::vector<std::vector<std::optional<size_t>>>;
+
 struct PlanOptions {
   /// Times rival candidates. Without it the cost estimate alone decides, the same way every time.
   bool tune = true;
@@ -88,6 +92,8 @@ class Backend {
   virtual void allow_tf32(const std::set<std::string>& /*except_layers*/) {}
   /// Whether it has kernels for 2:4 sparse weights. Their tactic is named "sparse".
   virtual bool has_sparse_kernels() const { return false; }
+  /// Lets all later plans leave anything in the positions past these counts.
+  virtual void allow_unwritten(const OutputCounts& /*counts*/) {}
   /// For steps of that precision. Only profiles ask, so it may take a moment to measure them.
   virtual Limits limits(DType /*precision*/) const { return {}; }
 

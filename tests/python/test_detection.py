@@ -4,6 +4,8 @@ import os
 import subprocess
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
 import torch
 from cli_support import save_model
@@ -92,3 +94,40 @@ def test_the_example_finds_objects_and_an_empty_frame(device, has_objectness, tm
     found = np.float32([line.split()[5:] + line.split()[3:0:-2] for line in lines[1:3]])
     np.testing.assert_allclose(found[:, :4], np.clip(expected[:, :4] * 3 - [0, 36, 0, 36], 0, [192, 120] * 2), atol=0.3)
     np.testing.assert_allclose(found[:, 4:], expected[:, 4:], atol=0.005)
+
+
+AFTER_SUPPRESSION = {
+    "nothing": "y = Identity(kept)",
+    "gathers": "found = Gather<axis = 1>(boxes, box) y = Concat<axis = 2>(found, found)",
+    "arithmetic": "f = Cast<to = 1>(kept) h = Mul(f, overlap) y = Concat<axis = 1>(f, h)",
+    "elements": """row = ReduceMax<keepdims = 0>(scores, second) i = Unsqueeze(box, first)
+        y = GatherElements<axis = 1>(row, i)""",
+    "a sum too": "y = Add(box, box) total = ReduceSum(y)",
+    "a later count": "y = Slice(kept, first, seventy)",
+    "transposed": "y = Transpose(kept)",
+}
+
+
+@pytest.mark.parametrize("body", AFTER_SUPPRESSION.values(), ids=AFTER_SUPPRESSION)
+def test_the_cpu_computes_only_the_rows_that_suppression_keeps(body):
+    """Calls that keep fewer and fewer, so that a stale row would show."""
+    outputs = "float y, float total" if "total" in body else "float y"
+    model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["": 18]>
+        g (float[1, 700, 4] boxes, float[1, 3, 700] scores) => ({outputs})
+        <int64[1] most = {{500}}, float[1] overlap = {{0.5}}, float[1] least = {{0.25}}, int64 two = {{2}},
+         int64[1] first = {{0}}, int64[1] second = {{1}}, int64[1] seventy = {{70}}> {{
+            kept = NonMaxSuppression(boxes, scores, most, overlap, least)
+            box = Gather<axis = 1>(kept, two) {body} }}""")
+    for output in model.graph.output:
+        output.ClearField("type")
+    engine = burnish.build(model, device="cpu", progress=False)
+    session, random = onnxruntime.InferenceSession(model.SerializeToString()), np.random.default_rng(0)
+    for top in (1, 0.3, 0.252, 0.1):
+        feeds = {
+            "boxes": random.random((1, 700, 4), np.float32),
+            "scores": random.random((1, 3, 700), np.float32) * top,
+        }
+        for actual, expected in zip(engine.run(feeds).values(), session.run(None, feeds), strict=True):
+            np.testing.assert_array_equal(actual, expected, strict=True)
+    skips = not any(word in body for word in ("ReduceSum", "Slice", "Transpose"))
+    assert ("select boxes" in [step.tactic for step in engine.profile(**feeds)]) == skips

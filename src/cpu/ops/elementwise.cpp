@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "cpu/ops/lower.h"
+#include "cpu/silu.h"
 
 namespace burnish::cpu {
 namespace {
@@ -21,9 +22,22 @@ Place place_output(Planner& planner) {
   return planner.new_stored_output(row_major(shape.size()));
 }
 
+/// Whether `expr` is only the SiLU of floats that lie as its results will, with no gaps.
+bool is_plain_silu(const ir::Expr& expr, const Place& input, const Place& output) {
+  const std::vector<ir::Term>& terms = expr.terms();
+  return terms.size() == 2 && terms[0].fn == ir::Fn::input && terms[0].integer == 0 && terms[1].fn == ir::Fn::silu &&
+         input.dtype == DType::f32 && output.dtype == DType::f32 && input.shape() == output.shape() &&
+         is_dense(input.at, order_of(output.at)) && is_dense(output.at, order_of(output.at));
+}
+
 }  // namespace
 
 void emit_expression(Planner& planner, const ir::Expr& expr, std::vector<Place> inputs, const Place& output) {
+  if (!inputs.empty() && is_plain_silu(expr, inputs[0], output)) {
+    return planner.emit("silu", {inputs[0], output}, [count = output.count()](void* const* at) {
+      silu(static_cast<const float*>(at[0]), static_cast<float*>(at[1]), count);
+    });
+  }
   std::vector<Place> places = std::move(inputs);
   for (Place& input : places)
     if (planner.is_constant(input) && input.dtype != working_type(input.dtype))

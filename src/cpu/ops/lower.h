@@ -24,6 +24,8 @@ void lower(Planner& planner, const ir::Elementwise& op);
 void lower(Planner& planner, const ir::TopK& op);
 /// Runs the operator's reference implementation, whatever it is.
 void lower_to_reference(Planner& planner);
+/// The same on only the real rows, for a node that is no view and whose output has `Planner::real_rows`.
+void lower_real_rows(Planner& planner);
 
 // For nodes that work in f32 and have no empty input.
 void lower(Planner& planner, const ir::Conv& op);

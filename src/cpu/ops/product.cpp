@@ -26,6 +26,10 @@ std::vector<Link> usable_chain(const Planner& planner, const Lowering& lowering,
     if (link.input >= 0 && !describe_operand(planner, lowering, chain, link)) break;
     chain.push_back(link);
   }
+  // As a step of its own it is quicker.
+  if (!chain.empty() && chain.back().op.kind == PostOp::Kind::silu && planner.output_storage() == DType::f32 &&
+      remainder(epilogue, chain).empty())
+    chain.pop_back();
   return chain;
 }
 
@@ -112,6 +116,20 @@ void emit_product(Planner& planner, const Lowering& lowering, const ir::Expr& ep
   step.info.precision = types.weights;
   planner.flush_denormals();
   emit_remainder(planner, remainder(epilogue, chain), *output, lowering.output_order);
+}
+
+/// oneDNN fills its registers along the last axis, so a sequence that is stored as [N, C, length, 1] would crawl.
+void drop_unit_axes(Product& problem) {
+  const auto erase = [](Sizes& sizes, size_t at) { sizes.erase(sizes.begin() + static_cast<int64_t>(at)); };
+  for (size_t axis = problem.strides.size(); axis-- > 0 && problem.strides.size() > 1;) {
+    const std::array tensors{&problem.source, &problem.weights, &problem.output};
+    if (problem.pads_before[axis] != 0 ||
+        std::ranges::any_of(tensors, [&](const ir::Strided* at) { return at->shape[axis + 2] != 1; }))
+      continue;
+    for (ir::Strided* at : tensors) erase(at->shape, axis + 2), erase(at->strides, axis + 2);
+    for (Sizes* sizes : {&problem.strides, &problem.dilations, &problem.pads_before, &problem.pads_after})
+      erase(*sizes, axis);
+  }
 }
 
 /// A batch of matrices is taken in rows or in columns, which are the layouts that oneDNN is quick with.
@@ -213,15 +231,16 @@ void emit_remainder(Planner& planner, const ir::Expr& rest, const Place& sums, c
 void lower(Planner& planner, const ir::Conv& op) {
   const AxisOrder order = channels_last(planner.input(0).rank());
   const Place source = planner.input(0), weights = planner.input(1);
-  const Product problem{.kind = Product::Kind::convolution,
-                        .source = dense(source.shape(), order),
-                        .weights = weights.at,
-                        .output = dense(planner.output_shape(), order),
-                        .strides = op.sliding.strides,
-                        .dilations = op.sliding.dilations,
-                        .pads_before = ir::to_sizes(op.sliding.pads_before),
-                        .pads_after = ir::to_sizes(op.sliding.pads_after),
-                        .groups = op.groups};
+  Product problem{.kind = Product::Kind::convolution,
+                  .source = dense(source.shape(), order),
+                  .weights = weights.at,
+                  .output = dense(planner.output_shape(), order),
+                  .strides = op.sliding.strides,
+                  .dilations = op.sliding.dilations,
+                  .pads_before = ir::to_sizes(op.sliding.pads_before),
+                  .pads_after = ir::to_sizes(op.sliding.pads_after),
+                  .groups = op.groups};
+  drop_unit_axes(problem);
   emit_product(planner, {problem, source, weights, order, row_major(weights.rank()), order, 1}, op.epilogue);
 }
 

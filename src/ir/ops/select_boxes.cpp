@@ -13,6 +13,8 @@
 namespace burnish::ir {
 namespace {
 
+using TableRow = std::array<int64_t, SelectBoxes::kColumns>;
+
 template <class T>
 struct Scored {
   T score;
@@ -33,9 +35,34 @@ void find_passing(std::span<const T> scores, const T* least, std::vector<Scored<
       for (int64_t i = 0; i < kGroup; ++i) hits += scores[first + i] > limit;
       if (hits == 0) continue;
     }
-    for (int64_t i = first; i < std::min(first + kGroup, size); ++i)
-      if (!least || scores[i] > limit) passing.push_back({scores[i], i});
+    std::array<Scored<T>, kGroup> found;
+    int64_t count = 0;
+    for (int64_t i = first; i < std::min(first + kGroup, size); ++i) {
+      found[count] = {scores[i], i};
+      count += !least || scores[i] > limit;
+    }
+    passing.insert(passing.end(), found.begin(), found.begin() + count);
   }
+}
+
+/// Sorts about the `wanted` best of `rest` to its front, and gives those. The limit may come long before the end, and a
+/// cut that is guessed from a sample takes one pass to make.
+template <class T>
+std::span<Scored<T>> sort_best(std::span<Scored<T>> rest, int64_t wanted) {
+  constexpr int64_t kSample = 128;
+  const auto is_better = [](const Scored<T>& a, const Scored<T>& b) {
+    return scalar::ranks_before(a.score, a.box, b.score, b.box, true);
+  };
+  if (const int64_t size = std::ssize(rest); size > 2 * std::max(wanted, kSample)) {
+    std::array<Scored<T>, kSample> sample;
+    for (int64_t i = 0; i < kSample; ++i) sample[i] = rest[i * size / kSample];
+    const auto cut = sample.begin() + wanted * kSample / size + 1;
+    std::nth_element(sample.begin(), cut, sample.end(), is_better);
+    const auto is_before_cut = [&](const Scored<T>& a) { return !(a.score < cut->score) && is_better(a, *cut); };
+    rest = {rest.begin(), std::partition(rest.begin(), rest.end(), is_before_cut)};
+  }
+  std::sort(rest.begin(), rest.end(), is_better);
+  return rest;
 }
 
 template <class T>
@@ -101,9 +128,6 @@ std::vector<std::vector<int64_t>> select(const SelectBoxes& op, std::span<const 
   const int64_t most = std::min(*inputs[op.kMost].data<int64_t>(), op.room[0].value());
   const int64_t real = std::clamp<int64_t>(*inputs[op.kReal].data<int64_t>(), 0, size);
   const int64_t* labels = op.has_labels ? inputs.back().data<int64_t>() : nullptr;
-  const auto is_worse = [](const Scored<T>& a, const Scored<T>& b) {
-    return scalar::ranks_before(b.score, b.box, a.score, a.box, true);
-  };
   std::vector<std::vector<int64_t>> chosen(scores.shape()[0] * lists);
   parallel_ranges(std::ssize(chosen), size, [&](int64_t begin, int64_t end) {
     std::vector<Scored<T>> passing;
@@ -111,13 +135,11 @@ std::vector<std::vector<int64_t>> select(const SelectBoxes& op, std::span<const 
     for (int64_t list = begin; list < end; ++list) {
       find_passing<T>({scores.data<T>() + list * size, static_cast<size_t>(real)},
                       op.has_least ? least.data<T>() : nullptr, passing);
-      // A heap, since the limit may come long before the end.
-      std::ranges::make_heap(passing, is_worse);
       kept.clear();
-      for (int64_t seen = 0; seen < op.candidates && !passing.empty() && std::ssize(chosen[list]) < most; ++seen) {
-        const int64_t place = passing.front().box, at = list / lists * size + place;
-        std::ranges::pop_heap(passing, is_worse);
-        passing.pop_back();
+      const int64_t candidates = std::min(op.candidates, std::ssize(passing));
+      for (int64_t seen = 0, sorted = 0; seen < candidates && std::ssize(chosen[list]) < most; ++seen) {
+        if (seen == sorted) sorted += std::ssize(sort_best(std::span(passing).subspan(seen), std::max(most, seen)));
+        const int64_t place = passing[seen].box, at = list / lists * size + place;
         const std::array<T, 4> box = corners_of(boxes.data<T>() + 4 * at, op.form);
         const auto label = static_cast<int32_t>(labels ? labels[at] : 0);
         if (kept.hides(box, label, static_cast<T>(op.threshold))) continue;
@@ -166,17 +188,22 @@ std::vector<TensorType> SelectBoxes::infer(std::span<const TensorType> inputs) c
   return {{DType::i64, {lists[0] * lists[1] * room[0] + 1, int64_t{kColumns}}}};
 }
 
-void SelectBoxes::evaluate(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const {
+int64_t SelectBoxes::list_kept(std::span<const Tensor> inputs, const Tensor& table) const {
   const bool is_double = std::ranges::count(inputs, DType::f64, &Tensor::dtype) > 0;
   const auto chosen = is_double ? select<double>(*this, inputs, DType::f64) : select<float>(*this, inputs, DType::f32);
   const int64_t lists = inputs[kScores].shape()[1];
   int64_t count = 0;
   for (const std::vector<int64_t>& list : chosen) count += std::ssize(list);
-  using Row = std::array<int64_t, kColumns>;
-  Row* row = outputs[0].data<Row>();
+  auto* row = table.data<TableRow>();
+  *row = {};
   for (int64_t list = 0; list < std::ssize(chosen); ++list)
     for (const int64_t box : chosen[list]) *row++ = {list / lists, list % lists, box, count};
-  std::fill_n(row, outputs[0].shape()[0] - count, Row{0, 0, 0, count});
+  return count;
+}
+
+void SelectBoxes::evaluate(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const {
+  const int64_t count = list_kept(inputs, outputs[0]);
+  std::fill_n(outputs[0].data<TableRow>() + count, outputs[0].shape()[0] - count, TableRow{0, 0, 0, count});
 }
 
 }  // namespace burnish::ir

@@ -27,6 +27,9 @@ struct SelectBoxes final : Op {
   int64_t candidates = INT64_MAX;
   bool has_least = false, has_labels = false;
 
+  /// Writes only the rows of those that are kept, or else the first, and gives how many are kept.
+  int64_t list_kept(std::span<const Tensor> inputs, const Tensor& table) const;
+
   BURNISH_OP(SelectBoxes);
 };
 

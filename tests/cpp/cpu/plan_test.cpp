@@ -9,6 +9,7 @@
 
 #include "cpu/backend.h"
 #include "cpu/pages.h"
+#include "cpu/silu.h"
 #include "cpu/threads.h"
 #include "cpu/weights.h"
 #include "ir/specialize.h"
@@ -110,6 +111,43 @@ TEST(CpuPlan, CoveringSkipsTheSizesThatTheModelRefuses) {
   const auto plan = backend->plan(graph, {.tune = false});
   EXPECT_EQ(count_steps(*plan, "gathered rows"), 1);
   EXPECT_TRUE(matches(run_plan(*plan, graph, fixed.inputs), ir::interpret(fixed.graph, fixed.inputs)));
+}
+
+TEST(CpuPlan, ConvolutionsIgnoreAxesOfSizeOne) {
+  const std::vector<std::pair<Sizes, ConvSpec>> rows{
+      {{2, 16, 20, 1}, {{24, 16, 5, 1}, {2, 3}, {2, 0}}},
+      {{1, 16, 1, 20}, {{24, 16, 1, 3}}},
+      {{1, 16, 20, 1}, {.weights = {16, 1, 3, 1}, .groups = 16}},
+      {{1, 16, 9, 1, 9}, {{16, 16, 3, 1, 3}, {}, {1, 0, 1}}},
+      {{3, 16, 1, 1}, {{8, 16, 1, 1}}},
+      {{1, 16, 20, 1}, {{8, 16, 3, 1}, {1, 2}, {0, 1}, {0, 0}}},  // which reads only padding
+  };
+  for (const auto& row : rows) {
+    const OpCase test = B::build("", [&](B& b) {
+      const ValueId x = b.input(row.first), other = b.conv(x, row.second);
+      Sizes bias(row.first.size() - 1, 1);
+      bias[0] = row.second.weights[0];
+      return Values{b.conv(x, row.second, relu(in(0) + in(1)) * in(2), {b.constant(bias), other})};
+    });
+    for (const bool tune : {true, false})
+      EXPECT_TRUE(matches(run_plan(*cpu::make_backend()->plan(test.graph, {.tune = tune}), test.graph, test.inputs),
+                          ir::interpret(test.graph, test.inputs)))
+          << test.graph.text();
+  }
+}
+
+TEST(CpuSilu, IsAccurateOverTheWholeRange) {
+  std::vector<float> x{0, -1e30F, 1e30F, -200, INFINITY, -INFINITY, NAN};
+  for (int i = -87'000; i < 95'000; i += 7) x.push_back(static_cast<float>(i) / 1000);
+  std::vector<float> y(x.size());
+  cpu::silu(x.data(), y.data(), std::ssize(x));
+  for (size_t i = 0; i < x.size(); ++i) {
+    const auto expected = static_cast<float>(x[i] / (1 + std::exp(-double{x[i]})));
+    if (std::isfinite(expected))
+      ASSERT_NEAR(y[i], expected, 4e-7 * std::abs(expected)) << x[i];
+    else
+      ASSERT_TRUE(std::isnan(expected) ? std::isnan(y[i]) : y[i] == expected) << x[i];
+  }
 }
 
 TEST(CpuArenas, AreReusedAndOnlyGrow) {
