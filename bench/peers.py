@@ -5,6 +5,7 @@ import copy
 import io
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 
@@ -79,18 +80,23 @@ def _narrowed(network: torch.nn.Module, inputs: Inputs, dtype: torch.dtype) -> t
     return copy.deepcopy(network).to(dtype, memory_format=torch.channels_last), inputs
 
 
-def _onnxruntime(network: torch.nn.Module, inputs: Inputs) -> Call:
-    """In FP32, whatever the row's precision."""
+def onnxruntime_session(model: bytes) -> Any:
+    """On as many threads as PyTorch has."""
     import onnxruntime
 
-    file = io.BytesIO()
-    feed = {f"x{index}": x.numpy() for index, x in enumerate(inputs)}
-    torch.onnx.export(network, inputs, file, dynamo=False, input_names=list(feed))
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     # Its threads may spin within a call, but not after it, when they would slow the next contestant.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    session = onnxruntime.InferenceSession(file.getvalue(), options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def _onnxruntime(network: torch.nn.Module, inputs: Inputs) -> Call:
+    """In FP32, whatever the row's precision."""
+    file = io.BytesIO()
+    feed = {f"x{index}": x.numpy() for index, x in enumerate(inputs)}
+    torch.onnx.export(network, inputs, file, dynamo=False, input_names=list(feed))
+    session = onnxruntime_session(file.getvalue())
     return lambda: tuple(map(torch.from_numpy, session.run(None, feed)))
 
 
