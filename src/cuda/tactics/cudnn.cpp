@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <utility>
 
 #include "base/message.h"
 #include "cuda/libraries.h"
@@ -52,12 +51,6 @@ void* create_handle() {
   return handle;
 }
 
-/// Some of cuDNN's engines accept tensors with gaps between their pixels, and then give NaN.
-bool has_gaps(const Operand& operand) {
-  const MatrixLayout layout(operand, false);
-  return !has_even_rows(operand) || (layout.rows > 1 && layout.pitch() > layout.columns);
-}
-
 /// `operand` is [N, spatial..., C].
 CudnnTensor cudnn_tensor(const Operand& operand) {
   CudnnTensor tensor{operand.shape, operand.strides, std::min(alignment_of(operand), kVectorBytes)};
@@ -87,13 +80,14 @@ CudnnConv cudnn_conv(const Target& target, const LibraryCall& call, const Window
                  .arch = target.gpu.arch,
                  .workspace = call.workspace};
   if (y.dtype != conv.dtype) fail("cuDNN's fused engines write the type that they read");
-  if (has_gaps(y)) fail("cuDNN needs an output without gaps");
   if (bias) {
     Sizes shape(y.rank(), 1);
     shape.back() = y.shape.back();
     conv.bias = cudnn_tensor(bias->broadcast_to(shape, 0));
   }
   if (residual) {
+    // Without a bias, an engine of cuDNN 9 accepts the graph, and then its results depend on what the output held.
+    if (!bias) fail("cuDNN needs a bias beside a residual");
     conv.residual = cudnn_tensor(*residual);
     if (conv.residual->strides != conv.y.strides) fail("cuDNN needs a residual laid out as the output is");
   }
@@ -107,8 +101,7 @@ CudnnConv cudnn_conv(const Target& target, const LibraryCall& call, const Window
   return conv;
 }
 
-Candidates offer(const Target& target, const ConvProblem& problem, LibraryCall call, int count) {
-  if (has_gaps(call.x)) call.source = std::exchange(call.x, new_operand(call.x.dtype, call.x.shape, 0));
+Candidates offer(const Target& target, const ConvProblem& problem, const LibraryCall& call, int count) {
   Candidates candidates;
   try {
     const CudnnConv conv = cudnn_conv(target, call, problem.main.window);

@@ -51,8 +51,7 @@ std::vector<Launch> LibraryCall::launches(const Target& target, HandlePool& hand
     handles.enqueue(plan, addresses, stream);
   };
 
-  std::vector<Launch> result = source ? copy(target, *source, x).front().launches() : std::vector<Launch>();
-  result.push_back(std::move(launch));
+  std::vector<Launch> result{std::move(launch)};
   if (finish) {
     std::vector<Operand> inputs{output.y};
     inputs.insert(inputs.end(), finish->operands.begin(), finish->operands.end());

@@ -22,8 +22,6 @@ struct LibraryCall {
   size_t workspace = 0;
   /// If set, the library writes bare sums to scratch memory, and a kernel of ours applies this to them.
   std::optional<Epilogue> finish;
-  /// If set, a kernel of ours first copies this to `x`.
-  std::optional<Operand> source;
 
   /// The library applies the epilogue and writes its `y`. Nothing if it cannot.
   static std::optional<LibraryCall> fused(const Target& target, const Operand& x, const Operand& w,

@@ -45,6 +45,15 @@ void add_convolutions(Cases& cases, const std::string& prefix) {
     const ValueId residual = biased(b, joined, {.weights = {48, 96, 1, 1}});
     return hidden(b, b.conv(joined, same3x3(48, 96), in(0) + in(1), {residual}));
   });
+  for (const bool has_bias : {false, true})
+    for (const bool has_relu : {false, true})
+      one(cases, prefix + "3x3_residual" + (has_bias ? "_bias" : "") + (has_relu ? "_relu" : ""), [&](B& b) {
+        const ConvSpec spec = same3x3(48, 96);
+        Values operands{features(b, {2, 48, 27, 21})};
+        if (has_bias) operands.push_back(bias(b, spec));
+        const Expr sum = has_bias ? in(0) + in(1) + in(2) : in(0) + in(1);
+        return hidden(b, b.conv(b.input({2, 96, 27, 21}), spec, has_relu ? relu(sum) : sum, operands));
+      });
   one(cases, prefix + "matrix_vector", [](B& b) {
     return b.matmul(b.input({1, 4104}), b.weights({1001, 4104}, 1), in(0) + in(1), {b.constant({1001})});
   });
