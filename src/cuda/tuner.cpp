@@ -76,7 +76,7 @@ class Tuner {
   }
 
   saved::Plan run() {
-    const std::string plan_key = context_ + join(catalogue_.stages(), "\n", key_of);
+    const std::string plan_key = context_ + "plan\n" + join(catalogue_.stages(), "\n", key_of);
     saved::Plan plan;
     if (const auto cached = cache_.get(plan_key); cached && plan.ParseFromString(*cached) && catalogue_.schedule(plan))
       return plan;
