@@ -7,6 +7,8 @@ if(BURNISH_SANITIZE)
   target_link_options(burnish_core PUBLIC -fsanitize=${BURNISH_SANITIZE})
   # The sanitizers cannot see an index that is past a vector's size but within its capacity.
   target_compile_definitions(burnish_core PUBLIC _GLIBCXX_ASSERTIONS)
+  # Warnings are the usual build's job. Here Clang would give one for each loop that the checks keep it from vectorising.
+  target_compile_options(burnish_core PUBLIC -w)
   # Instrumented code is slow to optimise, and the CUDA backend spends its time in NVRTC.
   target_compile_options(burnish_core PRIVATE -O1)
   set(cold ${sources})

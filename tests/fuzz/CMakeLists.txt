@@ -1,7 +1,6 @@
 add_compile_options(-O0)
 
 add_library(fuzz_support OBJECT support/harness.cpp)
-target_include_directories(fuzz_support PUBLIC .)
 target_link_libraries(fuzz_support PUBLIC burnish_core)
 
 # It runs once for every input, and needs no checking itself.

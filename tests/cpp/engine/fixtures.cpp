@@ -13,9 +13,13 @@ namespace {
 thread_local size_t allocation_count = 0;
 }
 
-void* operator new(size_t bytes) {
+// A sanitizer would supply its own of this form, whose memory `free` may not take.
+void* operator new(size_t bytes, const std::nothrow_t&) noexcept {
   ++allocation_count;
-  if (void* memory = std::malloc(std::max<size_t>(bytes, 1))) return memory;
+  return std::malloc(std::max<size_t>(bytes, 1));
+}
+void* operator new(size_t bytes) {
+  if (void* memory = operator new(bytes, std::nothrow)) return memory;
   throw std::bad_alloc();
 }
 void operator delete(void* memory) noexcept { std::free(memory); }

@@ -1,4 +1,4 @@
-#include "support/harness.h"
+#include "harness.h"
 
 #include <google/protobuf/stubs/logging.h>
 #include <google/protobuf/unknown_field_set.h>
@@ -117,8 +117,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   try {
     burnish::fuzz::test({reinterpret_cast<const char*>(data), size});
   } catch (const burnish::Error& error) {
-    if (std::string_view(error.what()).find("a bug in Burnish") != std::string_view::npos)
-      burnish::fuzz::report("a pass broke the graph", error);
+    if (std::string_view(error.what()).starts_with("the pass ")) burnish::fuzz::report("a pass broke the graph", error);
   }
   return 0;
 }
