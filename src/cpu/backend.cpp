@@ -31,6 +31,21 @@ bool works_in_floats(const Planner& planner) {
   return (op.as<ir::Product>() || op.as<ir::Normalize>()) && working_type(planner.input(0).dtype) == DType::f32;
 }
 
+/// oneDNN counts a product's positions in 32 bits, and dies of a division by zero when they wrap. Pools and resizes
+/// keep a table along each axis, which a few bytes of a model could make larger than memory.
+bool is_too_long_for_its_step(const Planner& planner) {
+  constexpr int64_t kMostPositions = 1 << 28, kLongestTable = 1 << 24;
+  const ir::Op& op = *planner.node().op;
+  const bool has_tables = op.as<ir::Pool>() || op.as<ir::AdaptivePool>() || op.as<ir::Resize>();
+  if (!has_tables && !op.as<ir::Product>()) return false;
+  const auto is_too_long = [&](const Sizes& shape) {
+    if (has_tables) return std::ranges::max(std::span(shape).subspan(2)) > kLongestTable;
+    const int64_t channels = op.as<ir::Conv>() ? shape[1] : shape.back();
+    return std::max(channels, element_count(shape) / channels) > kMostPositions;
+  };
+  return is_too_long(planner.input(0).shape()) || is_too_long(planner.output_shape());
+}
+
 void lower_node(Planner& planner) {
   const ir::Node& node = planner.node();
   const auto is_empty = [&](ir::ValueId value) { return element_count(planner.graph().sizes(value)) == 0; };
@@ -40,7 +55,7 @@ void lower_node(Planner& planner) {
   }
   if (planner.real_rows(node.outputs[0]) && !node.op->as<ir::ViewOp>()) return lower_real_rows(planner);
   if (lower_any<ir::ViewOp, ir::Concat, ir::Pad, ir::Elementwise, ir::TopK>(planner)) return;
-  if (works_in_floats(planner) && std::ranges::none_of(node.inputs, is_empty) &&
+  if (works_in_floats(planner) && std::ranges::none_of(node.inputs, is_empty) && !is_too_long_for_its_step(planner) &&
       lower_any<ir::Conv, ir::MatMul, ir::Pool, ir::AdaptivePool, ir::Resize, ir::SamplingOp, ir::Reduce, ir::Softmax,
                 ir::Normalize, ir::Attention>(planner))
     return;

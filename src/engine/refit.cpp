@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/allowance.h"
 #include "base/message.h"
 #include "engine/blueprint.h"
 #include "engine/devices.h"
@@ -11,6 +12,7 @@
 #include "import/caffe/weights.h"
 #include "import/onnx/import.h"
 #include "import/wts/weights.h"
+#include "ir/cost.h"
 
 namespace burnish {
 
@@ -28,7 +30,12 @@ Engine engine::refit_on(std::unique_ptr<plan::Backend> backend, const Program& o
                           .progress = options.progress,
                           .metadata = old.metadata};
   const auto blueprint = std::make_shared<Blueprint>(old.blueprint->detached());
-  Program program = make_program(instantiate(*blueprint, weights), same, {.symbols = old.symbols});
+  size_t stored_bytes = ir::constant_bytes(blueprint->graph) + ir::constant_bytes(blueprint->recipe);
+  for (const auto& [name, tensor] : weights.tensors) stored_bytes += tensor.bytes();
+  std::optional<Allowance> allowance(stored_bytes);
+  ir::Graph graph = instantiate(*blueprint, weights);
+  allowance.reset();
+  Program program = make_program(std::move(graph), same, {.symbols = old.symbols}, stored_bytes);
   program.blueprint = blueprint;
   program.plans = old.plans;
   Engine result = make_engine(std::move(program), std::move(backend), options.replan ? IfNoPlan::plan : IfNoPlan::fail,

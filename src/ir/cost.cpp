@@ -51,6 +51,12 @@ double operations(const Graph& graph, const Node& node, const Bindings& sizes) {
   return 2 * (count_at(first, sizes) + outputs) * count_at({second.end()[-2]}, sizes);
 }
 
+size_t constant_bytes(const Graph& graph) {
+  size_t bytes = 0;
+  for (const Value& value : graph.values) bytes += value.constant ? value.constant->bytes() : 0;
+  return bytes;
+}
+
 bool affords_folding(const Graph& graph, const Node& node) {
   const double values = elements(graph, node.inputs) + elements(graph, node.outputs);
   return Allowance::affords(steps(graph, node) + values * sizeof(double));

@@ -12,6 +12,8 @@ double operations(const Graph& graph, const Node& node, const Bindings& sizes = 
 
 // These two need constant shapes.
 
+size_t constant_bytes(const Graph& graph);
+
 /// Whether the thread's `Allowance` has room to work a node out now, with its temporaries, rather than when it runs.
 bool affords_folding(const Graph& graph, const Node& node);
 /// Counts the reference's arithmetic against the `Allowance`, before it is done.

@@ -76,9 +76,7 @@ void fold(Graph& graph, const Node& node, Folding folding) {
 }
 
 Graph bind_graph(const Graph& graph, const Bindings& bindings, Folding folding) {
-  size_t stored_bytes = 0;
-  for (const Value& value : graph.values) stored_bytes += value.constant ? value.constant->bytes() : 0;
-  const Allowance allowance(stored_bytes);
+  const Allowance allowance(constant_bytes(graph));
   Graph result{graph.values, {}, graph.inputs, graph.outputs};
   for (const Port& port : graph.inputs) {
     naming_errors([&] { return fmt::format("input '{}'", port.name); },

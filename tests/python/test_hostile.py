@@ -45,6 +45,12 @@ def test_what_is_too_costly_to_fold_is_computed_when_it_runs(size, tmp_path, mon
     assert steps[0] < steps[1]
 
 
+def test_an_error_may_quote_bytes_that_are_not_text(tmp_path):
+    (path := tmp_path / "m.onnx").write_bytes(model("y = Neg(x)").replace(b"Neg", b"N\xff\xfe"))
+    with pytest.raises(burnish.Error, match="unsupported operator N"):
+        burnish.build(path, device="cpu")
+
+
 def test_a_zip_bomb_is_refused_unread(tmp_path):
     np.savez_compressed(path := tmp_path / "x.npz", x=np.zeros(1000))
     assert read_npz(path)["x"].shape == (1000,)

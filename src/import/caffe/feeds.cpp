@@ -96,7 +96,7 @@ int64_t expected_channels(Top top, const Net& net, const Weights& weights) {
     if (!weights.file || layer.spec.type() != "Convolution" || std::ranges::count(layer.bottoms, top) == 0) continue;
     const auto stored = weights.file->layers.find(layer.spec.name());
     if (stored == weights.file->layers.end() || stored->second[0].rank() != 4) continue;
-    return stored->second[0].shape()[1] * layer.spec.convolution_param().group();
+    return (ir::Dim(stored->second[0].shape()[1]) * layer.spec.convolution_param().group()).value();
   }
   return 3;
 }

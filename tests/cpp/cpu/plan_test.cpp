@@ -255,6 +255,22 @@ TEST(CpuPlan, BadIndexNamesTheNodeAndLeavesThePlanUsable) {
   EXPECT_TRUE(matches(run_plan(*plan, test.graph, test.inputs), ir::interpret(test.graph, test.inputs)));
 }
 
+TEST(CpuLimits, TensorsLargerThanAnyMemoryArePlannedAsTheReference) {
+  const auto expect_reference = [](auto op, const Sizes& shape, const std::optional<Sizes>& weights = {}) {
+    ir::Graph graph;
+    std::vector inputs = {graph.add_input("x", {DType::f32, ir::to_shape(shape)})};
+    if (weights) inputs.push_back(graph.add_constant(random_tensor(*weights, 1)));
+    graph.outputs = {{"y", graph.add(op, inputs)}};
+    EXPECT_EQ(cpu::make_backend()->plan(graph, {})->info().steps.at(0).tactic, "reference") << op.name();
+  };
+  ir::Pool pool;
+  pool.window = {2};
+  pool.sliding = ir::Sliding::unit(1);
+  expect_reference(pool, {1, 3, int64_t{1} << 40});
+  expect_reference(ir::Conv(ir::Sliding::unit(2)), {1, 1, 5, INT32_MAX}, Sizes{1, 1, 3, 3});
+  expect_reference(ir::MatMul(), {1 << 16, 1 << 16, 4}, Sizes{3, 4});
+}
+
 TEST(CpuWeights, AreConvertedOnceWhileInUse) {
   cpu::WeightCache cache;
   const Tensor source = random_tensor({4, 4}, 1);

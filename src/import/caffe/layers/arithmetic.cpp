@@ -29,7 +29,12 @@ Tops eltwise(Layer& layer) {
   };
   constexpr std::array kByOperation = {ir::Fn::mul, ir::Fn::add, ir::Fn::max};
   Formula result = term(0);
-  for (int i = 1; i < std::ssize(bottoms); ++i) result = call(kByOperation.at(param.operation()), {result, term(i)});
+  // Each term copies the formula so far, so one for thousands of bottoms would take minutes.
+  constexpr int kMostAtOnce = 16;
+  for (int i = 1; i < std::ssize(bottoms); ++i) {
+    if (i % kMostAtOnce == 0) result = emit(result);
+    result = call(kByOperation.at(param.operation()), {result, term(i)});
+  }
   return emit(result);
 }
 
