@@ -4,6 +4,7 @@ BUILD_PACKAGES = ca-certificates ccache cmake g++ ninja-build protobuf-compiler 
   libcli11-dev libdlpack-dev libdnnl-dev libfmt-dev libjpeg-dev libpng-dev libprotobuf-dev libxxhash-dev \
   libeigen3-dev nlohmann-json3-dev zlib1g-dev libgmock-dev libgtest-dev librapidcheck-dev iproute2
 LINT_PACKAGES = clang-format-19 clang-tidy-19 libomp-19-dev
+SANITIZER_PACKAGES = clang-19 libclang-rt-19-dev libomp-19-dev llvm-19
 
 VENV = .venv/.installed
 RUN = PYTHONPATH=build/python .venv/bin/python
@@ -14,7 +15,8 @@ CXX_FILES = $(shell find $(wildcard examples include python src tests) -name '*.
 export CCACHE_BASEDIR ?= $(CURDIR)
 PIP_WHEEL = CXX=$${CXX:-c++} PYTHONCOERCECLOCALE=0 SKBUILD_BUILD_DIR=build-wheel .venv/bin/python -m pip wheel
 
-.PHONY: build build-tests wheel demo test test-wheel test-slow test-gpu bench lint format packages lint-packages
+.PHONY: build build-tests wheel demo test test-wheel test-slow test-gpu test-sanitized fuzz bench lint format \
+  packages lint-packages
 .NOTPARALLEL:
 
 build: build/build.ninja $(VENV)
@@ -52,6 +54,18 @@ test-gpu: build-tests
 	$(CTEST)
 	$(RUN) -m pytest -m 'gpu and not slow' $(ARGS)
 
+# The tests that are left out spend their time in NVRTC and in oneDNN's other kernels, which are not instrumented.
+# LLVM's OpenMP would clear the processor's flags after each region, and the CPU backend finds NaN by one of them.
+test-sanitized: export KMP_INHERIT_FP_CONTROL = false
+test-sanitized: build-sanitized/build.ninja
+	cmake --build build-sanitized --target cpp_tests
+	GTEST_FILTER='-*Compiles*' ctest --test-dir build-sanitized --output-on-failure --no-tests=error -E cpu_
+
+fuzz: build build-sanitized/build.ninja
+	cmake --build build-sanitized --target fuzzers
+	$(RUN) tests/fuzz/seeds.py build-sanitized/corpus
+	tests/fuzz/run build-sanitized $(or $(FUZZ_SECONDS),600) $(FUZZERS)
+
 # clang-tidy reads generated headers, so this builds first.
 lint: lint-packages build
 	@echo clang-format-19 --dry-run
@@ -78,3 +92,7 @@ $(VENV): pyproject.toml scripts/install-venv | packages
 
 build/build.ninja: | $(VENV)
 	cmake -B build -G Ninja
+
+build-sanitized/build.ninja: | $(VENV)
+	@scripts/install-packages $(SANITIZER_PACKAGES)
+	CXX=clang++-19 cmake -B build-sanitized -G Ninja -DBURNISH_SANITIZE=address,undefined -DBURNISH_FUZZ=ON
