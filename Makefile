@@ -15,8 +15,8 @@ CXX_FILES = $(shell find $(wildcard examples include python src tests) -name '*.
 export CCACHE_BASEDIR ?= $(CURDIR)
 PIP_WHEEL = CXX=$${CXX:-c++} PYTHONCOERCECLOCALE=0 SKBUILD_BUILD_DIR=build-wheel .venv/bin/python -m pip wheel
 
-.PHONY: build build-tests wheel demo test test-wheel test-slow test-gpu test-sanitized fuzz bench lint format \
-  packages lint-packages
+.PHONY: build build-tests wheel demo test test-wheel test-slow test-gpu test-sanitized test-threads fuzz bench lint \
+  format packages lint-packages
 .NOTPARALLEL:
 
 build: build/build.ninja $(VENV)
@@ -46,6 +46,12 @@ test-wheel: build wheel
 
 test-slow: build
 	$(RUN) -m pytest -m slow $(ARGS)
+
+# ThreadSanitizer cannot see libgomp's barriers, so each call has one thread.
+test-threads: $(VENV)
+	cmake -B build-threads -G Ninja -DBURNISH_SANITIZE=thread
+	cmake --build build-threads --target test_faults
+	OMP_NUM_THREADS=1 build-threads/bin/test_faults --gtest_filter='Threads.*'
 
 # With this set, a test that finds no GPU fails where it would have been skipped.
 test-gpu: export BURNISH_REQUIRE_GPU = 1

@@ -5,9 +5,9 @@
 #include <functional>
 
 // Compiles a loop once for each vector width, to be chosen when the library loads. It does not reach into lambdas or
-// parallel regions, so it belongs on the function that holds the innermost loops. Clang 19 leaves out
-// constructors that such a function calls, and then cannot link.
-#if defined(__x86_64__) && !defined(__clang__)
+// parallel regions, so it belongs on the function that holds the innermost loops. Clang 19 leaves out constructors that
+// such a function calls, and then cannot link; and the choice would be made before ThreadSanitizer has started.
+#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
 #define BURNISH_VECTORIZED __attribute__((target_clones("avx512f", "avx2", "default")))
 #else
 #define BURNISH_VECTORIZED

@@ -6,7 +6,7 @@
 #include "base/dtype.h"
 #include "ir/scalar.h"
 
-#if defined(__x86_64__) && !defined(__clang__)
+#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
 #define BURNISH_FOR_EACH_VECTOR_WIDTH __attribute__((target_clones("avx512f", "avx2", "default"), flatten))
 // glibc has vector versions of these, but declares so only under -ffast-math, which would lose NaN and infinity.
 #if __GLIBC_PREREQ(2, 35)

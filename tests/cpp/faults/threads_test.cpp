@@ -13,6 +13,11 @@ namespace burnish::testing {
 namespace {
 
 constexpr int kThreads = 8;
+#ifdef __SANITIZE_THREAD__
+constexpr size_t kCaseStride = 1;
+#else
+constexpr size_t kCaseStride = 8;
+#endif
 
 void on_each_thread(const std::function<void(int)>& work) {
   std::latch start(kThreads);
@@ -60,7 +65,7 @@ TEST(Threads, ShareAnEngineWhoseSizesDependOnData) {
 
 TEST(Threads, ShareEveryKindOfStep) {
   const std::vector<OpCase> cases = op_cases();
-  for (size_t i = 0; i < cases.size(); i += std::getenv("TSAN_OPTIONS") ? 1 : 8) {
+  for (size_t i = 0; i < cases.size(); i += kCaseStride) {
     const Context context(on_cpu(cases[i].graph));
     std::vector<std::vector<Tensor>> answers(kThreads);
     on_each_thread([&](int thread) { answers[thread] = context.run(cases[i].inputs); });
