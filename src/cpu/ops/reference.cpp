@@ -56,6 +56,7 @@ void lower_real_rows(Planner& planner) {
   places.push_back(planner.place_of(rows.count));
   planner.emit("real rows", places, [node, places, axes](void* const* at) {
     std::vector<Tensor> tensors;
+    tensors.reserve(axes.size());
     for (size_t i = 0; i < axes.size(); ++i)
       tensors.push_back(axes[i] < 0 ? places[i].tensor(at[i]) : real_part(places[i], at[i], axes[i], at[axes.size()]));
     if (tensors.back().count() == 0) return;
