@@ -30,6 +30,8 @@ BURNISH_VECTORIZED void weigh(float* scores, const float* mask, int64_t count, b
   float most = kMinusInfinity;
 #pragma omp simd reduction(max : most)
   for (int64_t i = 0; i < padded; ++i) most = scores[i] > most ? scores[i] : most;
+  // OpenMP may start a maximum from the lowest finite number, as Clang does, which hides a row of minus infinity.
+  if (most == std::numeric_limits<float>::lowest()) most = *std::max_element(scores, scores + padded);
   if (zeros_empty_row && most == kMinusInfinity &&
       std::none_of(scores, scores + count, [](float score) { return std::isnan(score); }))
     return std::fill(scores, scores + count, 0);
