@@ -62,7 +62,10 @@ Candidates revived(const Target& target, const Problem& problem, const Complete&
   if (target.settings.size() != std::tuple_size_v<decltype(config.settings())>) return {};
   auto next = target.settings.begin();
   std::apply([&](auto&... values) { ((values = *next++), ...); }, config.settings());
-  if (!complete(config)) return {};
+  // A damaged file could hold a zero, which only a flag may be.
+  const auto is_set = [](auto value) { return std::is_same_v<decltype(value), bool> || value > 0; };
+  if (!std::apply([&](auto... values) { return (is_set(values) && ...); }, config.settings()) || !complete(config))
+    return {};
   return {make_candidate(std::make_shared<const std::pair<Target, Problem>>(target, problem), config)};
 }
 
