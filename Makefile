@@ -61,7 +61,7 @@ test-gpu: build-tests
 	$(RUN) -m pytest -m 'gpu and not slow' $(ARGS)
 
 # The tests that are left out spend their time in NVRTC and in oneDNN's other kernels, which are not instrumented.
-# LLVM's OpenMP would clear the processor's flags after each region, and the CPU backend finds NaN by one of them.
+# LLVM's OpenMP would clear the processor's flags after each region, and then the CPU backend fuses no activation.
 test-sanitized: export KMP_INHERIT_FP_CONTROL = false
 test-sanitized: build-sanitized/build.ninja
 	cmake --build build-sanitized --target cpp_tests

@@ -103,7 +103,7 @@ class CpuBackend final : public plan::Backend {
   std::unique_ptr<plan::Plan> plan(const ir::Graph& graph, const plan::PlanOptions& options) override {
     plan::PlanOptions quiet = options;
     quiet.progress = nullptr;
-    return make_plan(plan_program(graph, options, *weights_, counts_, kClampsFlagNan), arenas_,
+    return make_plan(plan_program(graph, options, *weights_, counts_, clamps_flag_nan()), arenas_,
                      [graph, quiet, weights = weights_, counts = counts_] {
                        return plan_program(graph, quiet, *weights, counts, false);
                      });

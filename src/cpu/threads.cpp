@@ -2,6 +2,7 @@
 
 #include <omp.h>
 
+#include <algorithm>
 #include <csignal>
 #include <exception>
 #include <optional>
@@ -47,6 +48,21 @@ void share_tasks(int64_t tasks, int64_t workers, const std::function<void(int64_
   });
   for (const std::exception_ptr& failure : failures)
     if (failure) std::rethrow_exception(failure);
+}
+
+bool clamps_flag_nan() {
+#ifdef __x86_64__
+  static const bool lasts = [] {
+    const TeamScope team(std::max(2, thread_count()), false);
+    take_invalid_flag();
+#pragma omp parallel
+    if (omp_get_thread_num() == omp_get_num_threads() - 1) _mm_setcsr(_mm_getcsr() | _MM_EXCEPT_INVALID);
+    return take_invalid_flag();
+  }();
+  return lasts;
+#else
+  return false;
+#endif
 }
 
 bool take_invalid_flag() {

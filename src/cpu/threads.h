@@ -21,12 +21,9 @@ int thread_count();
 /// Calls `body(worker, task)` for each of `tasks`, which are dealt evenly to `workers` threads. It may throw.
 void share_tasks(int64_t tasks, int64_t workers, const std::function<void(int64_t, int64_t)>& body);
 
-/// Whether a minimum or maximum of NaN raises the processor's "invalid operation" flag.
-#ifdef __x86_64__
-inline constexpr bool kClampsFlagNan = true;
-#else
-inline constexpr bool kClampsFlagNan = false;
-#endif
+/// Whether a minimum or maximum of NaN raises the processor's "invalid operation" flag, and that outlasts a parallel
+/// region. LLVM's OpenMP and Intel's, which may stand in for GNU's in a process, lower it.
+bool clamps_flag_nan();
 
 /// Lowers that flag in all the threads of the caller's team, and says whether any had raised it.
 bool take_invalid_flag();
