@@ -132,10 +132,13 @@ def _against_whole(name: str) -> Callable[[Machine], str]:
         rows = []
         for result in machine.among(SETS[name]):
             row, cells = row_of(result), _cells(result)
-            whole = replace(row, model=row.model.rpartition("_")[0])
+            wholes = machine.among([replace(row, model=row.model.rpartition("_")[0])])
+            # With no peers to alternate with, a row runs without a pause, as calls from C++ do.
+            alike = "burnish" if "peer" in result["microseconds"] else "burnish_cpp"
+            whole = next((each["microseconds"].get(alike) for each in wholes), None)
             rows.append(
                 {title: cells[title] for title in ("Model", "Batch", "Burnish", "Error", "Limit")}
-                | {"Speed over the whole network": _ratio(machine.time(whole), machine.time(row))}
+                | {"Speed over the whole network": _ratio(whole, machine.time(row))}
             )
         return _markdown(rows)
 

@@ -123,6 +123,8 @@ def test_what_a_page_names_exists(page):
         assert "NAME" in path or list(ROOT.glob(path + "*")), path
     for module in re.findall(r"-m bench\.(\w+)", text):
         assert (ROOT / f"bench/{module}.py").exists()
+    for target in re.findall(r"(?m)(?:^|`)make ([a-z-]+)(?:`|$| +#| +[A-Z_]+=)", text):
+        assert f"\n{target}:" in (ROOT / "Makefile").read_text()
 
 
 def test_the_readme_lists_every_page_and_only_packages_that_the_build_installs():
