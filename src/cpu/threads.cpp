@@ -3,6 +3,7 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <exception>
 #include <optional>
@@ -52,13 +53,13 @@ void share_tasks(int64_t tasks, int64_t workers, const std::function<void(int64_
 
 bool clamps_flag_nan() {
 #ifdef __x86_64__
-  static const bool lasts = [] {
-    const TeamScope team(std::max(2, thread_count()), false);
+  static const bool lasts = std::ranges::all_of(std::array{1, thread_count()}, [](int threads) {
+    const TeamScope team(threads, false);
     take_invalid_flag();
 #pragma omp parallel
-    if (omp_get_thread_num() == omp_get_num_threads() - 1) _mm_setcsr(_mm_getcsr() | _MM_EXCEPT_INVALID);
+    _mm_setcsr(_mm_getcsr() | _MM_EXCEPT_INVALID);
     return take_invalid_flag();
-  }();
+  });
   return lasts;
 #else
   return false;
