@@ -89,7 +89,7 @@ def _matching(pattern: str) -> list[Row]:
         raise ValueError(
             f"no row matches '{pattern}'; the sets are {', '.join(SETS)}, and the models {', '.join(MODELS)}"
         )
-    if ranged and not all(row.definition.ranges for row in rows):
+    if ranged and not (rows := [row for row in rows if row.definition.ranges]):
         raise ValueError(f"only {', '.join(name for name, model in MODELS.items() if model.ranges)} have ranges")
     return [
         Row(row.model, row.batch, int(size or row.size), precision or row.precision, bool(ranged) or row.ranged)
