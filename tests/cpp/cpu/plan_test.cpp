@@ -256,7 +256,7 @@ TEST(CpuPlan, BadIndexNamesTheNodeAndLeavesThePlanUsable) {
 }
 
 TEST(CpuLimits, TensorsLargerThanAnyMemoryArePlannedAsTheReference) {
-  const auto expect_reference = [](auto op, const Sizes& shape, const std::optional<Sizes>& weights = {}) {
+  const auto expect_reference = [](const auto& op, const Sizes& shape, const std::optional<Sizes>& weights = {}) {
     ir::Graph graph;
     std::vector inputs = {graph.add_input("x", {DType::f32, ir::to_shape(shape)})};
     if (weights) inputs.push_back(graph.add_constant(random_tensor(*weights, 1)));
