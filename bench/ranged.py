@@ -25,6 +25,8 @@ class Ranged:
         self._row, self._ranges, self._settings = row, ranges, settings
         self._wait = synchronizer(settings.device)
         self._random = random.Random(0)
+        if settings.device == "cuda":  # planning uses OpenMP's threads, of which a worker has only its share
+            torch.set_num_threads(len(os.sched_getaffinity(0)))
 
     def declared(self, network: torch.nn.Module) -> dict[str, list[tuple[int, ...]]]:
         """For `shapes=`."""
@@ -33,8 +35,6 @@ class Ranged:
         return dict.fromkeys(inspect.signature(network.forward).parameters, shapes)
 
     def measure(self, fast: torch.nn.Module, network: torch.nn.Module) -> dict[str, Any]:
-        if self._settings.device == "cuda":  # planning uses OpenMP's threads, of which a worker has only its share
-            torch.set_num_threads(len(os.sched_getaffinity(0)))
         start = self._memory()
         return {
             "first_call_extra_milliseconds": list(self._first_call_extras(fast)),
