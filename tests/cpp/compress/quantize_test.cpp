@@ -3,12 +3,10 @@
 
 #include <algorithm>
 
-#include "cuda/jit.h"
-#include "cuda/lowering.h"
-#include "cuda/schedule.h"
 #include "cuda/sequence.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/product.h"
+#include "support/described_gpus.h"
 #include "support/networks.h"
 #include "support/op_cases.h"
 #include "support/quantized.h"
@@ -59,16 +57,13 @@ TEST(Quantize, TransformersKeepTheirResidualsInFloats) {
 
 TEST(Quantize, EveryCaseCompilesForGpusWithAndWithoutFp8) {
   using namespace cuda;
-  for (const GpuSpec& gpu : {GpuSpec{"T4", 75, 75, 40, 64 << 10, 64 << 10, 4 << 20, 270e3},
-                             GpuSpec{"H100", 90, 90, 132, 227 << 10, 228 << 10, 50 << 20, 2850e3}}) {
+  for (const GpuSpec& gpu : {kT4, kH100}) {
     for (const OpCase& test : op_cases()) {
       const bool is_sampled = test.name.find("conv_") == std::string::npos || test.name.ends_with("3x3_residual") ||
                               test.name.ends_with("depthwise");
       if (!is_sampled || !(test.name.starts_with("fp8_") || (test.name.starts_with("u8_") && gpu.arch == 90))) continue;
-      Catalogue catalogue(lower(test.graph, {gpu}), nullptr);
-      const Schedule schedule = catalogue.schedule(catalogue.choose_by_estimate()).value();
-      for (const Launch* launch : launches_of(schedule))
-        EXPECT_EQ(compile(launch->source, gpu.arch).substr(1, 3), "ELF") << test.name;
+      const Schedule schedule = plan_by_estimate(test.graph, {gpu});
+      for (const Launch* launch : launches_of(schedule)) EXPECT_TRUE(compiles(launch->source, gpu)) << test.name;
     }
   }
 }

@@ -15,6 +15,7 @@
 #include "ir/specialize.h"
 #include "passes/pipeline.h"
 #include "support/case_shorthand.h"
+#include "support/errors.h"
 #include "support/plan_checks.h"
 #include "support/tensors.h"
 
@@ -246,12 +247,7 @@ TEST(CpuPlan, BadIndexNamesTheNodeAndLeavesThePlanUsable) {
   const OpCase test =
       B::build("", [](B& b) { return Values{b.add(ir::Gather(0), {b.constant({5, 3}), b.input({2}, i64, 4)})}; });
   const auto plan = cpu::make_backend()->plan(test.graph, {});
-  try {
-    run_plan(*plan, test.graph, std::vector{tensor_of({2}, {0, 5}, i64)});
-    ADD_FAILURE() << "no error";
-  } catch (const Error& error) {
-    EXPECT_TRUE(std::string_view(error.what()).starts_with("Gather 'layer0': index 5")) << error.what();
-  }
+  EXPECT_ERROR(run_plan(*plan, test.graph, std::vector{tensor_of({2}, {0, 5}, i64)}), "Gather 'layer0': index 5");
   EXPECT_TRUE(matches(run_plan(*plan, test.graph, test.inputs), ir::interpret(test.graph, test.inputs)));
 }
 

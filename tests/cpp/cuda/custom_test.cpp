@@ -3,18 +3,13 @@
 
 #include <gtest/gtest.h>
 
-#include "cuda/jit.h"
-#include "cuda/lowering.h"
-#include "cuda/schedule.h"
-#include "ir/checks.h"
+#include "support/described_gpus.h"
+#include "support/errors.h"
 
 namespace burnish::testing {
 namespace {
 
 using namespace cuda;
-
-const GpuSpec kT4{"T4", 75, 75, 40, 64 << 10, 64 << 10, 4 << 20, 270e3};
-const GpuSpec kH100{"H100", 90, 90, 132, 227 << 10, 228 << 10, 50 << 20, 2850e3};
 
 /// For a graph of one node, from the caller's memory to the caller's.
 Schedule plan_one(Operator definition, const GpuSpec& gpu, DType dtype = DType::f32, int64_t size = 1000) {
@@ -24,8 +19,7 @@ Schedule plan_one(Operator definition, const GpuSpec& gpu, DType dtype = DType::
   ir::Graph graph;
   const ir::ValueId x = graph.add_input("x", {dtype, {size}});
   graph.outputs = {{"y", graph.add(ir::Custom("test.One", {}, {&graph.type(x), 1}), {x}, {"layer"})}};
-  Catalogue catalogue(lower(graph, {gpu}), nullptr);
-  return catalogue.schedule(catalogue.choose_by_estimate()).value();
+  return plan_by_estimate(graph, {gpu});
 }
 
 Operator with_kernel(const CudaKernel& kernel) {

@@ -4,14 +4,12 @@
 #include <algorithm>
 #include <set>
 
-#include "cuda/jit.h"
-#include "cuda/lowering.h"
-#include "cuda/schedule.h"
 #include "cuda/sequence.h"
 #include "cuda/staging.h"
 #include "cuda/workers.h"
 #include "ir/ops/reduce.h"
 #include "passes/pipeline.h"
+#include "support/described_gpus.h"
 #include "support/networks.h"
 #include "support/random_graphs.h"
 #include "support/tactic_cases.h"
@@ -21,16 +19,6 @@ namespace burnish::testing {
 namespace {
 
 using namespace cuda;
-
-const GpuSpec kGpus[] = {{"T4", 75, 75, 40, 64 << 10, 64 << 10, 4 << 20, 270e3},
-                         {"A10", 86, 86, 72, 99 << 10, 100 << 10, 6 << 20, 510e3},
-                         {"H100", 90, 90, 132, 227 << 10, 228 << 10, 50 << 20, 2850e3},
-                         {"RTX5090", 120, 120, 170, 99 << 10, 100 << 10, 96 << 20, 1520e3}};
-
-Schedule plan_by_estimate(const ir::Graph& graph, const Target& target) {
-  Catalogue catalogue(lower(graph, target), nullptr);
-  return catalogue.schedule(catalogue.choose_by_estimate()).value();
-}
 
 ir::Graph resnet50(int64_t batch, bool half) {
   ir::Graph graph = network("resnet50", {batch, 3, 224, 224});
@@ -89,11 +77,10 @@ TEST_P(DescribedGpu, CompilesEveryKernelFamily) {
     for (size_t i = 0; i < found.size(); i += ceil_div(found.size(), 6)) sample.push_back(&found[i]);
   }
   EXPECT_GT(sample.size(), 50);
-  work_in_parallel(sample.size(),
-                   [&](size_t i) { EXPECT_EQ(compile(*sample[i], target.gpu.arch).substr(1, 3), "ELF"); });
+  work_in_parallel(sample.size(), [&](size_t i) { EXPECT_TRUE(compiles(*sample[i], target.gpu)); });
 }
 
-INSTANTIATE_TEST_SUITE_P(, DescribedGpu, ::testing::ValuesIn(kGpus),
+INSTANTIATE_TEST_SUITE_P(, DescribedGpu, ::testing::Values(kT4, kA10, kH100, kRtx5090),
                          [](const auto& info) { return std::string(info.param.name); });
 
 TEST(SavedPlans, ThatDoNotFitTheGraphAreNotRevived) {
@@ -101,7 +88,7 @@ TEST(SavedPlans, ThatDoNotFitTheGraphAreNotRevived) {
   const ir::ValueId x = graph.add_input("x", {DType::f32, {4, 100}});
   graph.outputs = {{"y", graph.add(ir::Softmax(1), {x})}};
   const auto revives = [&](const std::function<void(saved::Plan&, saved::Pick&)>& edit) {
-    Catalogue catalogue(lower(graph, {kGpus[2]}), nullptr);
+    Catalogue catalogue(lower(graph, {kH100}), nullptr);
     saved::Plan plan = catalogue.choose_by_estimate();
     edit(plan, *plan.mutable_stages(0)->mutable_steps(0));
     return catalogue.schedule(plan).has_value();
@@ -117,20 +104,19 @@ TEST(SavedPlans, ThatDoNotFitTheGraphAreNotRevived) {
 }
 
 TEST(Lowering, PlansTheRandomGraphsAndCompilesASample) {
-  const GpuSpec& h100 = kGpus[2];
   std::vector<std::string> sample;
   for (uint32_t seed = 0; seed < 500; ++seed) {
     for (const DType precision : {DType::f32, DType::f16}) {
       const ir::Graph graph = optimized_random_graph(seed, precision);
       SCOPED_TRACE(graph.text());
-      const Schedule schedule = plan_by_estimate(graph, {h100});
+      const Schedule schedule = plan_by_estimate(graph, {kH100});
       for (const Launch* launch : launches_of(schedule)) {
-        expect_within_limits(*launch, h100);
+        expect_within_limits(*launch, kH100);
         if (seed % 100 == 0) sample.push_back(launch->source);
       }
     }
   }
-  work_in_parallel(sample.size(), [&](size_t i) { EXPECT_EQ(compile(sample[i], h100.arch).substr(1, 3), "ELF"); });
+  work_in_parallel(sample.size(), [&](size_t i) { EXPECT_TRUE(compiles(sample[i], kH100)); });
 }
 
 /// How many of the graph's stages have a candidate of that tactic.
@@ -147,24 +133,24 @@ int64_t offers(const ir::Graph& graph, const GpuSpec& gpu, std::string_view tact
 TEST(Lowering, OffersSparseTensorCoresOnlyForSparseWeightsOnHopper) {
   const std::vector<OpCase> cases = tactic_cases();
   const auto graph = [&](const char* name) { return std::ranges::find(cases, name, &OpCase::name)->graph; };
-  EXPECT_EQ(offers(graph("flattened_linear_sparse"), kGpus[2], "sparse"), 1);
-  EXPECT_EQ(offers(graph("flattened_linear_sparse"), kGpus[1], "sparse"), 0);
-  EXPECT_EQ(offers(graph("flattened_linear"), kGpus[2], "sparse"), 0);
+  EXPECT_EQ(offers(graph("flattened_linear_sparse"), kH100, "sparse"), 1);
+  EXPECT_EQ(offers(graph("flattened_linear_sparse"), kA10, "sparse"), 0);
+  EXPECT_EQ(offers(graph("flattened_linear"), kH100, "sparse"), 0);
 }
 
 TEST(Lowering, OffersAttentionInsideItsProductUnlessThatHasAnotherReader) {
   const std::vector<OpCase> cases = tactic_cases();
   ir::Graph graph = std::ranges::find(cases, "linear_attention_128", &OpCase::name)->graph;
-  EXPECT_EQ(offers(graph, kGpus[2], "attending"), 1);
+  EXPECT_EQ(offers(graph, kH100, "attending"), 1);
   const auto attention = std::ranges::find_if(graph.nodes, [](const ir::Node& n) { return n.op->as<ir::Attention>(); });
   graph.outputs.push_back({"keys", attention->inputs[1]});
-  EXPECT_EQ(offers(graph, kGpus[2], "attending"), 0);
+  EXPECT_EQ(offers(graph, kH100, "attending"), 0);
 }
 
-TEST(Lowering, OffersSmallBottlenecksAsPairs) { EXPECT_GE(offers(resnet50(1, true), kGpus[2], "pair"), 10); }
+TEST(Lowering, OffersSmallBottlenecksAsPairs) { EXPECT_GE(offers(resnet50(1, true), kH100, "pair"), 10); }
 
 TEST(Lowering, OffersShortcutsAndTheStemsPoolFused) {
-  const std::vector<Stage> stages = lower(resnet50(1, true), {kGpus[2]});
+  const std::vector<Stage> stages = lower(resnet50(1, true), {kH100});
   const auto is_fused = [](const Stage& stage) {
     return stage.size() > 1 && stage[0].size() == 1 &&
            (stage[0][0].layers[0] == "conv1" || stage[0][0].layers[0].ends_with("downsample.0"));
@@ -173,11 +159,10 @@ TEST(Lowering, OffersShortcutsAndTheStemsPoolFused) {
 }
 
 TEST(Lowering, BordersOfZeroFiltersAddNoStepAndKeepTensorCores) {
-  const GpuSpec& h100 = kGpus[2];
   ir::Graph graph = with_zero_filters(network("resnet50", {128, 3, 224, 224}), 2);
   passes::optimize(graph);
   passes::lower_precision(graph, DType::f16);
-  const Schedule schedule = plan_by_estimate(graph, {h100});
+  const Schedule schedule = plan_by_estimate(graph, {kH100});
   EXPECT_LE(schedule.size(), 57);
   std::map<std::string, std::string> samples;
   for (const Launch* launch : launches_of(schedule)) {
@@ -185,13 +170,13 @@ TEST(Lowering, BordersOfZeroFiltersAddNoStepAndKeepTensorCores) {
     if (launch->source.find("e1.load") != std::string::npos) samples.try_emplace(launch->entry, launch->source);
   }
   ASSERT_TRUE(samples.contains("conv_wgmma"));
-  for (const auto& [entry, source] : samples) EXPECT_EQ(compile(source, h100.arch).substr(1, 3), "ELF");
+  for (const auto& [entry, source] : samples) EXPECT_TRUE(compiles(source, kH100));
 }
 
 TEST(Lowering, ConcatenatesWithoutCopying) {
   const std::vector<OpCase> cases = tactic_cases();
   const auto found = std::ranges::find(cases, "concatenated_residual", &OpCase::name);
-  for (const ScheduledStep& step : plan_by_estimate(found->graph, {kGpus[2]}))
+  for (const ScheduledStep& step : plan_by_estimate(found->graph, {kH100}))
     EXPECT_TRUE(step.tactic != "copy" || step.layers.empty()) << step.layers[0];
 }
 

@@ -6,21 +6,17 @@
 #include <cstring>
 #include <numeric>
 
-#include "cuda/jit.h"
-#include "cuda/lowering.h"
-#include "cuda/schedule.h"
 #include "cuda/staging.h"
 #include "engine/engine.h"
 #include "engine/segments.h"
 #include "ir/index_ranges.h"
 #include "passes/pipeline.h"
+#include "support/described_gpus.h"
 
 namespace burnish::testing {
 namespace {
 
 using namespace cuda;
-
-const GpuSpec kH100{"H100", 90, 90, 132, 227 << 10, 228 << 10, 50 << 20, 2850e3};
 
 /// A first layer in FP16, behind a recipe, at 1080p.
 Schedule plan_stem(const Frames& frames, int64_t side) {
@@ -32,8 +28,7 @@ Schedule plan_stem(const Frames& frames, int64_t side) {
   ir::Graph graph = engine::import_network(network, {.frames = frames}).graph;
   passes::optimize(graph);
   passes::lower_precision(graph, DType::f16);
-  Catalogue catalogue(lower(ir::specialize(graph, {{"frame_height", 1080}, {"frame_width", 1920}}), {kH100}), nullptr);
-  return catalogue.schedule(catalogue.choose_by_estimate()).value();
+  return plan_by_estimate(ir::specialize(graph, {{"frame_height", 1080}, {"frame_width", 1920}}), {kH100});
 }
 
 TEST(Frames, TakeTwoKernelsAndNoCopyOfTheFrame) {
@@ -49,8 +44,7 @@ TEST(Frames, TakeTwoKernelsAndNoCopyOfTheFrame) {
     EXPECT_EQ(launches[0]->entry, "resize");
     EXPECT_EQ(launches[0]->arguments[0].memory->kind, Memory::Kind::input);
     EXPECT_LE(Arena(std::span(launches).first(2)).bytes, 2 * (3 * side * side * size_of(DType::f16)));
-    for (const Launch* launch : std::span(launches).first(2))
-      EXPECT_EQ(compile(launch->source, kH100.arch).substr(1, 3), "ELF");
+    for (const Launch* launch : std::span(launches).first(2)) EXPECT_TRUE(compiles(launch->source, kH100));
   }
 }
 
@@ -63,9 +57,8 @@ TEST(Frames, SuppressionIsOnePlanThatNeverWaits) {
   EXPECT_EQ(to_string(engine.buffers()[0]), "float32 [300, 7]");
   const ir::Graph graph = ir::specialize(engine.impl().segments->bounded()->impl().program.graph, {});
   EXPECT_TRUE(ir::has_safe_indices(graph));
-  Catalogue catalogue(lower(graph, {kH100}), nullptr);
-  const Schedule schedule = catalogue.schedule(catalogue.choose_by_estimate()).value();
-  for (const Launch* launch : launches_of(schedule)) EXPECT_EQ(compile(launch->source, kH100.arch).substr(1, 3), "ELF");
+  const Schedule schedule = plan_by_estimate(graph, {kH100});
+  for (const Launch* launch : launches_of(schedule)) EXPECT_TRUE(compiles(launch->source, kH100));
 }
 
 /// What kernels/restride.cuh makes of a tensor.

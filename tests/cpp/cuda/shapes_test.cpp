@@ -3,8 +3,6 @@
 
 #include <random>
 
-#include "cuda/jit.h"
-#include "cuda/lowering.h"
 #include "cuda/sequence.h"
 #include "cuda/shape_planner.h"
 #include "cuda/workers.h"
@@ -12,6 +10,7 @@
 #include "engine/range_samples.h"
 #include "ir/specialize.h"
 #include "passes/pipeline.h"
+#include "support/described_gpus.h"
 #include "support/networks.h"
 #include "support/op_cases.h"
 #include "support/varying.h"
@@ -21,8 +20,6 @@ namespace burnish::testing {
 namespace {
 
 using namespace cuda;
-
-const GpuSpec kH100{"H100", 90, 90, 132, 227 << 10, 228 << 10, 50 << 20, 2850e3};
 
 ir::Graph lowered(ir::Graph graph) {
   passes::optimize(graph);
@@ -109,15 +106,14 @@ TEST(Ranges, NeighbouringShapesShareKernelsWithNoRangeDeclared) {
 TEST(Ranges, EveryKernelFamilyCompilesWithAllSizesAsArguments) {
   std::map<std::string, std::vector<std::string>> sources;
   for (const OpCase& test : op_cases()) {
-    Catalogue catalogue(
-        lower(test.graph, {.gpu = kH100, .sizes_as_arguments = true}, pretend_varying(test.graph, false)), nullptr);
-    const Schedule schedule = catalogue.schedule(catalogue.choose_by_estimate()).value();
+    const Schedule schedule =
+        plan_by_estimate(test.graph, {.gpu = kH100, .sizes_as_arguments = true}, pretend_varying(test.graph, false));
     for (const Launch* launch : launches_of(schedule)) sources[launch->entry].push_back(launch->source);
   }
   std::vector<const std::string*> sample;
   for (const auto& [name, found] : sources)
     for (size_t i = 0; i < found.size(); i += ceil_div(found.size(), 4)) sample.push_back(&found[i]);
-  work_in_parallel(sample.size(), [&](size_t i) { EXPECT_EQ(compile(*sample[i], 90).substr(1, 3), "ELF"); });
+  work_in_parallel(sample.size(), [&](size_t i) { EXPECT_TRUE(compiles(*sample[i], kH100)); });
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <cstring>
 
 #include "cpu/backend.h"
 #include "engine/file.h"
@@ -95,20 +94,6 @@ class FakeBackend final : public plan::Backend {
 
 }  // namespace
 
-std::string error_of(const std::function<void()>& action) {
-  try {
-    action();
-  } catch (const Error& error) {
-    return error.what();
-  }
-  return "no error";
-}
-
-::testing::AssertionResult has(const std::string& text, std::string_view part) {
-  if (text.find(part) != std::string::npos) return ::testing::AssertionSuccess();
-  return ::testing::AssertionFailure() << '"' << text << "\" lacks \"" << part << '"';
-}
-
 Messages::Messages() {
   set_log_callback([this](LogLevel level, std::string_view line) {
     if (level != LogLevel::debug) lines.emplace_back(line);
@@ -119,18 +104,12 @@ int Messages::count(std::string_view part) const {
   return std::ranges::count_if(lines, [&](const std::string& line) { return bool(has(line, part)); });
 }
 
-TempFolder::TempFolder() {
-  std::string name = ::testing::TempDir() + "burnish-engine-XXXXXX";
-  if (!mkdtemp(name.data())) throw std::runtime_error("cannot make " + name);
-  path = name;
-}
-TempFolder::~TempFolder() { std::filesystem::remove_all(path); }
-
 size_t allocations() { return allocation_count; }
 
 std::unique_ptr<plan::Backend> FakeGpu::backend() { return std::make_unique<FakeBackend>(*this); }
 
-ir::Graph small_network(const ir::Dim& batch) {
+ir::Graph small_network() {
+  const ir::Dim batch = ir::Dim::symbol("batch");
   ir::Graph graph;
   ir::ValueId x = graph.add_input("image", {DType::f32, {batch, 2, 6, 6}});
   x = graph.add(ir::Conv(ir::Sliding::unit(2)), {x, graph.add_constant(random_tensor({3, 2, 3, 3}, 1), "conv.weight")},
@@ -162,10 +141,6 @@ Engine load_on(FakeGpu& gpu, const std::string& bytes, engine::IfNoPlan if_no_pl
 double error_against_reference(const ir::Graph& graph, const std::vector<Tensor>& inputs, const Tensor& output,
                                size_t index) {
   return relative_error(output, ir::interpret(ir::specialize(graph, {{"batch", inputs[0].shape()[0]}}), inputs)[index]);
-}
-
-bool same_bits(const Tensor& a, const Tensor& b) {
-  return a.dtype() == b.dtype() && a.shape() == b.shape() && std::memcmp(a.data(), b.data(), a.bytes()) == 0;
 }
 
 }  // namespace burnish::testing

@@ -3,22 +3,17 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
-#include <filesystem>
 #include <functional>
 #include <string>
 #include <vector>
 
 #include "burnish/burnish.h"
 #include "engine/engine.h"
+#include "support/errors.h"
+#include "support/temp_folder.h"
 #include "support/tensors.h"
 
 namespace burnish::testing {
-
-/// The message of the Error that `action` throws, or "no error".
-std::string error_of(const std::function<void()>& action);
-::testing::AssertionResult has(const std::string& text, std::string_view part);
-
-#define EXPECT_ERROR(statement, part) EXPECT_TRUE(has(error_of([&] { statement; }), part))
 
 /// Collects the process's messages, other than debug ones, while it lives.
 struct Messages {
@@ -27,13 +22,6 @@ struct Messages {
   Messages();
   ~Messages();
   int count(std::string_view part) const;
-};
-
-struct TempFolder {
-  std::filesystem::path path;
-
-  TempFolder();
-  ~TempFolder();
 };
 
 /// How many times this thread has called `operator new`.
@@ -54,7 +42,7 @@ struct FakeGpu {
 };
 
 /// "image" [batch, 2, 6, 6] through a convolution, a ReLU and a linear layer "fc" gives "scores" [batch, 5].
-ir::Graph small_network(const ir::Dim& batch = ir::Dim::symbol("batch"));
+ir::Graph small_network();
 /// "a" and "b", both [batch, 4], give "sum" and "product".
 ir::Graph two_inputs();
 
@@ -63,6 +51,5 @@ Engine load_on(FakeGpu& gpu, const std::string& bytes, engine::IfNoPlan if_no_pl
 /// Against the reference implementations, with "batch" as in the first input.
 double error_against_reference(const ir::Graph& graph, const std::vector<Tensor>& inputs, const Tensor& output,
                                size_t index = 0);
-bool same_bits(const Tensor& a, const Tensor& b);
 
 }  // namespace burnish::testing

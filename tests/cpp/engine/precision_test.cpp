@@ -4,7 +4,6 @@
 #include "fixtures.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/product.h"
-#include "support/case_builder.h"
 
 namespace burnish::testing {
 namespace {

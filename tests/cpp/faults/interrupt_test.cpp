@@ -10,6 +10,7 @@
 #include "cuda/workers.h"
 #include "faults/models.h"
 #include "ir/ops/attention.h"
+#include "support/temp_folder.h"
 
 namespace burnish::testing {
 namespace {
@@ -58,21 +59,21 @@ TEST(Interrupt, LeavesEnginesAndFilesWhole) {
   const Context context(build(small_network(), {.device = Device::cpu()}));
   const Tensor known = random_tensor({1, 16, 4, 4}, 0), fresh = random_tensor({2, 16, 5, 5}, 0);
   const Tensor expected = context.run({known})[0];
-  const fs::path folder = fs::path(::testing::TempDir()) / ("burnish-interrupt-" + std::to_string(getpid()));
-  fs::create_directories(folder);
-  write_file(folder / "model.engine", "old");
+  const TempFolder folder;
+  const fs::path file = folder.path / "model.engine";
+  write_file(file, "old");
   {
     Canceller canceller;
     canceller.arm();
     EXPECT_THROW(context.run({known}), Cancelled);
     EXPECT_THROW(context.run({fresh}), Cancelled);
-    EXPECT_THROW(context.engine().save(folder / "model.engine"), Cancelled);
-    EXPECT_THROW(read_file(folder / "model.engine"), Cancelled);
+    EXPECT_THROW(context.engine().save(file), Cancelled);
+    EXPECT_THROW(read_file(file), Cancelled);
   }
   EXPECT_EQ(relative_error(context.run({known})[0], expected), 0);
   EXPECT_EQ(context.run({fresh})[0].shape(), (Sizes{2, 10}));
-  EXPECT_EQ(read_file(folder / "model.engine"), "old");
-  EXPECT_EQ(fs::remove_all(folder), 2);
+  EXPECT_EQ(read_file(file), "old");
+  EXPECT_EQ(std::distance(fs::directory_iterator(folder.path), {}), 1);
 }
 
 TEST(Interrupt, ReachesWorkersThatCompile) {

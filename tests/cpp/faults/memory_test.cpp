@@ -12,6 +12,10 @@ int64_t allocated_bytes() {
 }
 
 TEST(Memory, IsFlatOver100000Calls) {
+  const int64_t before = allocated_bytes();
+  const std::vector<char> probe(1 << 20);
+  if (allocated_bytes() - before < std::ssize(probe)) GTEST_SKIP() << "the C library does not count this allocator";
+
   Network net;
   net.mark_output(net.softmax(net.matmul(net.input("x", {"batch", 8}), net.constant(random_tensor({8, 8}, 0)))), "y");
   const Context context(build(net, {.device = Device::cpu()}));

@@ -9,6 +9,7 @@
 #include "ir/ops/reduce.h"
 #include "ir/ops/view.h"
 #include "run_op.h"
+#include "support/ops.h"
 
 namespace burnish::ir {
 namespace {
@@ -39,22 +40,6 @@ Pool make_pool(PoolKind kind, int axes, int64_t window, int64_t stride, int64_t 
   pool.sliding.strides = Sizes(axes, stride);
   pool.ceil_mode = ceil_mode;
   return pool;
-}
-
-Pad make_pad(PadMode mode, Shape before, Shape after) {
-  Pad pad;
-  pad.mode = mode;
-  pad.before = std::move(before);
-  pad.after = std::move(after);
-  return pad;
-}
-
-Slice make_slice(Shape starts, Shape sizes, Sizes steps) {
-  Slice slice;
-  slice.starts = std::move(starts);
-  slice.sizes = std::move(sizes);
-  slice.steps = std::move(steps);
-  return slice;
 }
 
 TEST(Op, IsMadeByName) {

@@ -1,10 +1,10 @@
 // Reading a model and its weights.
 #include <gtest/gtest.h>
-#include <unistd.h>
 
 #include <fstream>
 
 #include "onnx/models.h"
+#include "support/temp_folder.h"
 
 namespace burnish::testing {
 namespace {
@@ -104,7 +104,6 @@ class ExternalData : public ::testing::Test {
       std::ofstream(root / name).write(reinterpret_cast<const char*>(data.data()), data.size() * sizeof(float));
     }
   }
-  ~ExternalData() override { fs::remove_all(root); }
 
   static std::string bytes(const std::string& location, const std::string& offset = "4",
                            const std::string& length = "8") {
@@ -120,7 +119,8 @@ class ExternalData : public ::testing::Test {
     return run(Model::from_file(root / "model/model.onnx").import());
   }
 
-  const fs::path root = fs::path(::testing::TempDir()) / ("burnish-onnx-" + std::to_string(getpid()));
+  const TempFolder temporary;
+  const fs::path& root = temporary.path;
 };
 
 TEST_F(ExternalData, IsReadFromItsOffset) {

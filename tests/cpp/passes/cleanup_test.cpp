@@ -7,6 +7,8 @@
 #include "ir/ops/view.h"
 #include "passes/model.h"
 #include "passes/pipeline.h"
+#include "support/errors.h"
+#include "support/ops.h"
 
 namespace burnish::testing {
 namespace {
@@ -19,21 +21,6 @@ Pool pool(PoolKind kind, Sizes window, int64_t pad = 0) {
   op.kind = kind;
   op.window = std::move(window);
   op.sliding = Sliding::unit(2, pad);
-  return op;
-}
-
-Pad pad(Shape before, Shape after) {
-  Pad op;
-  op.before = std::move(before);
-  op.after = std::move(after);
-  return op;
-}
-
-Slice slice(Shape starts, Shape sizes, Sizes steps) {
-  Slice op;
-  op.starts = std::move(starts);
-  op.sizes = std::move(sizes);
-  op.steps = std::move(steps);
   return op;
 }
 
@@ -55,7 +42,7 @@ TEST(FoldConstants, LeavesWhatDependsOnASize) {
   EXPECT_EQ(op_names(m.optimized({m.add(known, {})})), "");
   EXPECT_EQ(op_names(m.optimized({m.call(Fn::div, {x, m.cast(m.add(unknown, {}), DType::f32)})})),
             "DimValues Elementwise Elementwise");
-  EXPECT_EQ(op_names(m.optimized({m.add(slice({kN}, {2}, {1}), {m.random({9})})})), "Slice");
+  EXPECT_EQ(op_names(m.optimized({m.add(make_slice({kN}, {2}, {1}), {m.random({9})})})), "Slice");
 }
 
 TEST(FoldConstants, BroadcastsGrowOnlyIntoWeights) {
@@ -71,12 +58,7 @@ TEST(FoldConstants, BroadcastsGrowOnlyIntoWeights) {
 TEST(FoldConstants, AnErrorNamesTheLayer) {
   Model m;
   Graph graph = m.with_outputs({m.add(Gather(0), {m.random({3}), m.filled(7, {1}, DType::i64)}, {"lookup"})});
-  try {
-    passes::optimize(graph);
-    FAIL();
-  } catch (const Error& error) {
-    EXPECT_NE(std::string(error.what()).find("lookup"), std::string::npos) << error.what();
-  }
+  EXPECT_ERROR(passes::optimize(graph), "lookup");
 }
 
 TEST(RemoveDead, ReleasesConstantsAndKeepsInputs) {
@@ -107,8 +89,8 @@ TEST(RemoveIdentities, DropsEveryKind) {
   const Shape shape = {kN, 1, 4, 4}, zeros(4, 0);
   ValueId x = m.add(Reshape(shape), {m.add(Reshape({kN * 16}), {m.input(shape)})});
   x = m.add(Transpose({3, 0, 1, 2}), {m.add(Transpose({1, 2, 3, 0}), {x})});
-  x = m.add(Expand(shape), {m.add(slice(zeros, shape, {1, 1, 1, 1}), {x})});
-  x = m.add(pool(PoolKind::max, {1, 1}), {m.add(pad(zeros, zeros), {x, m.filled(2)})});
+  x = m.add(Expand(shape), {m.add(make_slice(zeros, shape, {1, 1, 1, 1}), {x})});
+  x = m.add(pool(PoolKind::max, {1, 1}), {m.add(make_pad(PadMode::constant, zeros, zeros), {x, m.filled(2)})});
   x = m.add(Concat(1), {m.add(Reduce(ReduceKind::mean, {1}), {m.cast(x, DType::f32)})});
   x = m.with(Fn::sub, m.with(Fn::div, m.with(Fn::add, m.call(Fn::mul, {m.filled(1, {4}), x}), 0), 1), 0);
   EXPECT_EQ(op_names(m.optimized({x})), "");
@@ -117,10 +99,10 @@ TEST(RemoveIdentities, DropsEveryKind) {
 TEST(RemoveIdentities, KeepsWhatOnlyHasTheSameShape) {
   Model m;
   const ValueId x = m.input({2, 2, 4, 4});
-  const Graph graph =
-      m.optimized({m.add(Transpose({1, 0, 2, 3}), {x}), m.add(slice({0, 0, 3, 0}, {2, 2, 4, 4}, {1, 1, -1, 1}), {x}),
-                   m.add(pool(PoolKind::max, {3, 3}, 1), {x}), m.call(Fn::sub, {m.filled(0), x}),
-                   m.cast(m.cast(x, DType::f16), DType::f32)});
+  const Graph graph = m.optimized({m.add(Transpose({1, 0, 2, 3}), {x}),
+                                   m.add(make_slice({0, 0, 3, 0}, {2, 2, 4, 4}, {1, 1, -1, 1}), {x}),
+                                   m.add(pool(PoolKind::max, {3, 3}, 1), {x}), m.call(Fn::sub, {m.filled(0), x}),
+                                   m.cast(m.cast(x, DType::f16), DType::f32)});
   EXPECT_EQ(op_names(graph), "Transpose Slice Pool Elementwise Elementwise");
 }
 
@@ -134,7 +116,8 @@ TEST(RemoveIdentities, JoinsViews) {
 TEST(FoldPadding, OnlyZerosAroundTheImageFold) {
   const auto padded = [](double value, int64_t channels) {
     Model m;
-    const ValueId x = m.add(pad({0, channels, 1, 2}, {0, 0, 3, 0}), {m.input({2, 2, kN, 5}), m.filled(value)});
+    const ValueId x = m.add(make_pad(PadMode::constant, {0, channels, 1, 2}, {0, 0, 3, 0}),
+                            {m.input({2, 2, kN, 5}), m.filled(value)});
     return op_names(m.optimized({m.conv(x, 3, "conv", 3)}));
   };
   EXPECT_EQ(padded(0, 0), "Conv");

@@ -9,7 +9,6 @@
 #include "ir/ops/view.h"
 #include "passes/model.h"
 #include "passes/pipeline.h"
-#include "support/case_builder.h"
 #include "support/networks.h"
 #include "support/random_graphs.h"
 #include "support/tensors.h"

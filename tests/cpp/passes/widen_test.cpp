@@ -5,8 +5,8 @@
 #include "ir/ops/product.h"
 #include "passes/model.h"
 #include "passes/pipeline.h"
-#include "support/case_builder.h"
 #include "support/random_graphs.h"
+#include "support/tensors.h"
 
 namespace burnish::testing {
 namespace {

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "ir/ops/view.h"
-#include "support/tensors.h"
+#include "support/ops.h"
 
 namespace burnish::testing {
 
@@ -63,17 +63,7 @@ ir::ValueId CaseBuilder::reshape(ir::ValueId x, const Sizes& shape) {
 ir::ValueId CaseBuilder::transpose(ir::ValueId x, Sizes order) { return add(ir::Transpose(std::move(order)), {x}); }
 
 ir::ValueId CaseBuilder::slice(ir::ValueId x, const Sizes& starts, const Sizes& sizes, Sizes steps) {
-  ir::Slice op;
-  op.starts = ir::to_shape(starts);
-  op.sizes = ir::to_shape(sizes);
-  op.steps = std::move(steps);
-  return add(op, {x});
-}
-
-Tensor tensor_of(Sizes shape, const std::vector<double>& values, DType dtype) {
-  const Tensor tensor(DType::f64, std::move(shape));
-  std::copy_n(values.begin(), tensor.count(), tensor.data<double>());
-  return tensor.to(dtype);
+  return add(make_slice(ir::to_shape(starts), ir::to_shape(sizes), std::move(steps)), {x});
 }
 
 }  // namespace burnish::testing

@@ -5,6 +5,7 @@
 
 #include "ir/ops/product.h"
 #include "support/op_cases.h"
+#include "support/tensors.h"
 
 namespace burnish::testing {
 
@@ -46,8 +47,5 @@ class CaseBuilder {
   std::vector<Tensor> inputs_;
   uint32_t seed_ = 1;
 };
-
-/// A contiguous tensor that holds `values`.
-Tensor tensor_of(Sizes shape, const std::vector<double>& values, DType dtype = DType::f32);
 
 }  // namespace burnish::testing

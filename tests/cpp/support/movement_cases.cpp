@@ -1,13 +1,11 @@
 #include "support/case_shorthand.h"
+#include "support/ops.h"
 
 namespace burnish::testing::shorthand {
 namespace {
 
 ValueId pad(B& b, ValueId x, ir::PadMode mode, const Sizes& before, const Sizes& after) {
-  ir::Pad op;
-  op.mode = mode;
-  op.before = ir::to_shape(before);
-  op.after = ir::to_shape(after);
+  const ir::Pad op = make_pad(mode, ir::to_shape(before), ir::to_shape(after));
   if (mode != ir::PadMode::constant) return b.add(op, {x});
   return b.add(op, {x, b.graph.add_constant(tensor_of({}, {2}, b.graph.type(x).dtype))});
 }

@@ -42,10 +42,11 @@ std::vector<Tensor> run_plan(const plan::Plan& plan, const ir::Graph& graph, std
 }
 
 AssertionResult matches(std::span<const Tensor> actual, std::span<const Tensor> expected, double inner_rounding) {
+  if (actual.size() != expected.size()) return AssertionFailure() << "the numbers of outputs differ";
   for (size_t i = 0; i < expected.size(); ++i) {
     const Tensor rounded = expected[i].to(actual[i].dtype());
     if (!is_float(rounded.dtype())) {
-      if (!same_bits({&actual[i], 1}, {&rounded, 1})) return AssertionFailure() << "output " << i << " differs";
+      if (!same_bits(actual[i], rounded)) return AssertionFailure() << "output " << i << " differs";
       continue;
     }
     const double error = relative_error(actual[i], expected[i]);
@@ -57,9 +58,9 @@ AssertionResult matches(std::span<const Tensor> actual, std::span<const Tensor> 
 }
 
 AssertionResult same_bits(std::span<const Tensor> a, std::span<const Tensor> b) {
+  if (a.size() != b.size()) return AssertionFailure() << "the numbers of tensors differ";
   for (size_t i = 0; i < a.size(); ++i)
-    if (!std::ranges::equal(std::span(a[i].data<char>(), a[i].bytes()), std::span(b[i].data<char>(), b[i].bytes())))
-      return AssertionFailure() << "tensor " << i << " differs";
+    if (!same_bits(a[i], b[i])) return AssertionFailure() << "tensor " << i << " differs";
   return AssertionSuccess();
 }
 

@@ -1,10 +1,17 @@
 #include "support/tensors.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <random>
 
 namespace burnish::testing {
+
+Tensor tensor_of(Sizes shape, const std::vector<double>& values, DType dtype) {
+  const Tensor flat(DType::f64, {std::ssize(values)});
+  std::ranges::copy(values, flat.data<double>());
+  return flat.reshaped(std::move(shape)).to(dtype);
+}
 
 Tensor random_tensor(Sizes shape, uint32_t seed, double scale, DType dtype) {
   const Tensor values(DType::f64, std::move(shape));
@@ -37,6 +44,11 @@ double relative_error(const Tensor& actual, const Tensor& expected) {
     error += (x - y) * (x - y);
   }
   return error == 0 ? 0 : std::sqrt(error / norm);
+}
+
+bool same_bits(const Tensor& a, const Tensor& b) {
+  return a.dtype() == b.dtype() && a.shape() == b.shape() &&
+         std::equal(a.data<char>(), a.data<char>() + a.bytes(), b.data<char>());
 }
 
 }  // namespace burnish::testing

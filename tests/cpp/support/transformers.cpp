@@ -3,6 +3,7 @@
 #include "ir/ops/normalize.h"
 #include "support/case_shorthand.h"
 #include "support/networks.h"
+#include "support/ops.h"
 #include "support/seeded_graph.h"
 
 namespace burnish::testing {
@@ -56,11 +57,7 @@ class Encoder : public SeededGraph {
   }
 
   ValueId slice(ValueId x, Shape starts, Shape sizes, const string& name) {
-    Slice op;
-    op.starts = std::move(starts);
-    op.sizes = std::move(sizes);
-    op.steps = {1, 1, 1};
-    return graph.add(op, {x}, {name});
+    return graph.add(make_slice(std::move(starts), std::move(sizes), {1, 1, 1}), {x}, {name});
   }
 
  private:

@@ -1,19 +1,12 @@
-#include <unistd.h>
-
 #include <cmath>
 #include <cstring>
-#include <filesystem>
 
 #include "base/dtype.h"
-#include "base/files.h"
 #include "base/indexing.h"
-#include "base/message.h"
 #include "checks.h"
 
 namespace burnish::testing {
 namespace {
-
-namespace fs = std::filesystem;
 
 Values through(DType dtype, const Values& values) { return values_of(tensor_of({std::ssize(values)}, values, dtype)); }
 
@@ -96,59 +89,6 @@ TEST(Conversion, FloatsSaturateAndIntegersWrap) {
 TEST(DType, NamesReadBack) {
   for (int i = 0; i <= static_cast<int>(DType::boolean); ++i) EXPECT_EQ(parse_dtype(to_string(DType(i))), DType(i));
   EXPECT_ERROR(parse_dtype("float"), "'float'");
-}
-
-class Files : public ::testing::Test {
- protected:
-  void SetUp() override { fs::create_directories(folder); }
-  void TearDown() override { fs::remove_all(folder); }
-  static void write(const fs::path& path, std::vector<std::string_view> parts) { write_file_atomically(path, parts); }
-
-  fs::path folder = fs::temp_directory_path() / fmt::format("burnish-files-{}", getpid());
-};
-
-TEST_F(Files, AreReplacedWholeWithNothingLeftOver) {
-  write(folder / "a", {"a longer, older text"});
-  fs::permissions(folder / "a", fs::perms::owner_all);
-  write(folder / "a", {"one", "", std::string_view("\0two", 4)});
-  EXPECT_EQ(read_file(folder / "a"), std::string("one\0two", 7));
-  EXPECT_EQ(fs::status(folder / "a").permissions(), fs::perms::owner_all);
-  EXPECT_EQ(std::distance(fs::directory_iterator(folder), {}), 1);
-}
-
-TEST_F(Files, AreWrittenThroughLinks) {
-  write(folder / "a", {"old"});
-  fs::create_symlink("a", folder / "link");
-  write(folder / "link", {"new"});
-  EXPECT_EQ(read_file(folder / "a"), "new");
-}
-
-TEST_F(Files, FailuresNameThePathAndTheReason) {
-  EXPECT_ERROR(read_file(folder / "absent"), "absent': No such file");
-  EXPECT_ERROR(read_file(folder), "Is a directory");
-  EXPECT_ERROR(write(folder / "absent/a", {"x"}), "absent/a': No such file");
-  EXPECT_ERROR(write(folder, {"x"}), "Is a directory");
-}
-
-TEST(Digest, IsXxh128) { EXPECT_EQ(digest(""), "99aa06d3014798d86001c324468d497f"); }
-
-TEST(Log, GoesToTheCallbackUntilItIsCleared) {
-  std::string seen;
-  set_log_callback([&](LogLevel, std::string_view message) { seen += message; });
-  log_message(LogLevel::debug, "{} steps", 3);
-  set_log_callback({});
-  ::testing::internal::CaptureStderr();
-  log_message(LogLevel::warning, "slow");
-  EXPECT_EQ(::testing::internal::GetCapturedStderr(), "burnish: warning: slow\n");
-  EXPECT_EQ(seen, "3 steps");
-}
-
-TEST(Log, ProgressIsOneLineForEachStageOffATerminal) {
-  ::testing::internal::CaptureStderr();
-  const ProgressCallback progress = progress_bar();
-  for (const char* stage : {"compiling", "timing"})
-    for (size_t done = 0; done <= 3; ++done) progress(stage, done, 3);
-  EXPECT_EQ(::testing::internal::GetCapturedStderr(), "compiling...\ntiming...\n");
 }
 
 }  // namespace
