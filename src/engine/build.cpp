@@ -32,11 +32,11 @@ std::unique_ptr<plan::Backend> open_for_build(const BuildOptions& options) {
   return backend;
 }
 
-void report_wide_layers(const std::vector<WideLayer>& layers) {
+void report_wide_layers(const std::vector<passes::KeptWide>& layers, std::string_view type) {
   const size_t shown = std::min<size_t>(layers.size(), 5);
-  for (const WideLayer& wide : std::span(layers).first(shown))
-    log_message(LogLevel::info, "layer '{}' stays in fp32: {}", wide.layer, wide.reason);
-  if (layers.size() > shown) log_message(LogLevel::info, "{} more layers stay in fp32", layers.size() - shown);
+  for (const passes::KeptWide& wide : std::span(layers).first(shown))
+    log_message(LogLevel::info, "layer '{}' stays in {}: {}", wide.layer, type, wide.reason);
+  if (layers.size() > shown) log_message(LogLevel::info, "{} more layers stay in {}", layers.size() - shown, type);
 }
 
 void warn_of_unmatched(const ir::Graph& graph, const std::vector<std::string>& globs) {
@@ -73,8 +73,11 @@ void set_precision(Program& program, const BuildOptions& options, std::vector<pa
     for (const ir::Node& node : program.graph.nodes)
       for (const std::string& glob : options.keep_fp32)
         if (auto reason = passes::match_layers(node, glob)) kept.push_back({node.layers.front(), *std::move(reason)});
+  if (!compress::allows_8bit(program.precision)) report_wide_layers(kept, "fp32");
+  const std::vector<passes::KeptWide> doubles = passes::find_double_layers(program.graph);
+  if (options.precision) report_wide_layers(doubles, "fp64");
+  kept.insert(kept.end(), doubles.begin(), doubles.end());
   for (auto& [layer, reason] : kept) program.wide_layers.push_back({std::move(layer), std::move(reason)});
-  if (!compress::allows_8bit(program.precision)) report_wide_layers(program.wide_layers);
 }
 
 }  // namespace
@@ -101,6 +104,7 @@ Program make_program(ir::Graph graph, const BuildOptions& options, const ShapeCh
   Program program{.graph = std::move(graph), .workspace = options.workspace, .metadata = options.metadata};
   progress(0);
   std::optional<Allowance> allowance(stored_bytes);
+  if (options.precision) passes::narrow_doubles(program.graph);
   std::vector<passes::KeptWide> widened = widen(program.graph, options);
   passes::pad_to_bounds(program.graph, example_sizes(shapes.symbols));
   passes::optimize(program.graph);

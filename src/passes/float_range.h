@@ -1,7 +1,10 @@
 // Which values the narrow float types can hold.
 #pragma once
 
-#include "burnish/tensor.h"
+#include <span>
+
+#include "ir/expr.h"
+#include "ir/graph.h"
 
 namespace burnish::passes {
 
@@ -9,7 +12,7 @@ struct FloatRange {
   /// The least positive value that has all its digits, and the greatest finite one.
   double least_normal, greatest;
 
-  /// For a float type narrower than f32.
+  /// For a float type narrower than f64.
   static FloatRange of(DType dtype);
 
   bool overflows(double peak) const { return peak > greatest; }
@@ -17,7 +20,12 @@ struct FloatRange {
   bool underflows(double peak) const { return peak > 0 && peak < least_normal; }
 };
 
-/// The largest finite magnitude in a contiguous f32 tensor.
+/// The largest finite magnitude in a contiguous f32 or f64 tensor.
 double peak_magnitude(const Tensor& tensor);
+
+/// The node's expression or epilogue, if it has one.
+std::span<const ir::Term> terms_of(const ir::Node& node);
+/// The largest finite literal that may reach the result. Those that only bound or are compared with do not.
+double peak_literal(std::span<const ir::Term> terms);
 
 }  // namespace burnish::passes

@@ -32,32 +32,11 @@ constexpr int64_t kSmallCount = 4096;
 /// Which input of an attention is its mask.
 constexpr size_t kMask = 3;
 
-std::span<const Term> terms_of(const Node& node) {
-  if (const auto* elementwise = node.op->as<Elementwise>()) return elementwise->expr.terms();
-  if (const Expr* epilogue = epilogue_of(*node.op)) return epilogue->terms();
-  return {};
-}
-
 bool has_square(std::span<const Term> terms) {
   return std::ranges::any_of(terms, [&](const Term& term) {
     if (term.fn == Fn::pow) return terms[term.args[1]].fn == Fn::literal && literal_value(terms[term.args[1]]) == 2;
     return term.fn == Fn::mul && term.args[0] == term.args[1];
   });
-}
-
-/// The largest finite literal that may reach the result. Those that only bound or are compared with do not.
-double peak_literal(std::span<const Term> terms) {
-  double peak = 0;
-  for (const Term& term : terms) {
-    for (int arg = 0; arg < arity(term.fn) && is_float(term.dtype); ++arg) {
-      const Term& literal = terms[term.args[arg]];
-      if (literal.fn != Fn::literal || !std::isfinite(literal.real)) continue;
-      const bool harmless = (term.fn == Fn::min && literal.real > 0) || (term.fn == Fn::max && literal.real < 0) ||
-                            (term.fn == Fn::div && arg == 1);
-      if (!harmless) peak = std::max(peak, std::abs(literal.real));
-    }
-  }
-  return peak;
 }
 
 bool is_sum(const Node& node) {

@@ -33,6 +33,13 @@ void widen_precision(ir::Graph& graph);
 /// The same for only the layers whose names match a glob.
 std::vector<KeptWide> widen_layers(ir::Graph& graph, const std::vector<std::string>& globs);
 
+/// Makes a graph that is not yet optimised compute in f32, if all its float inputs and outputs are f64. Those keep
+/// their types. It changes nothing if a constant is out of f32's range, or if a custom operator or a bit cast may need
+/// f64.
+void narrow_doubles(ir::Graph& graph);
+/// The layers of an optimised graph that compute in f64.
+std::vector<KeptWide> find_double_layers(const ir::Graph& graph);
+
 /// "'fc' matches 'f*'", if one of the node's layers does.
 std::optional<std::string> match_layers(const ir::Node& node, const std::string& glob);
 
