@@ -1,6 +1,5 @@
 """Drives the `burnish` program as a user would, on small models made here."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -9,17 +8,13 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-import burnish
-
 
 def call(*arguments, **options):
     return subprocess.run(["burnish", *map(str, arguments)], capture_output=True, text=True, check=False, **options)
 
 
 def succeed(*arguments, **options):
-    result = call(*arguments, **options)
-    assert result.returncode == 0, result.stderr
-    return result.stdout
+    return output_of("burnish", *arguments, **options)
 
 
 def refuse(*arguments, code=1, **options):
@@ -82,11 +77,18 @@ def random(*shape):
     return np.random.default_rng(sum(shape)).standard_normal(shape, np.float32)
 
 
-def run_example(name, *arguments):
+def output_of(*command, **options):
+    """Runs any program, which must succeed."""
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False, **options)
+    assert result.returncode == 0, f"{command}\n{result.stdout}{result.stderr}"
+    return result.stdout
+
+
+def run_python(code, **options):
+    return output_of(sys.executable, "-c", code, **options)
+
+
+def run_example(name, *arguments, **options):
     """Runs a script from examples/, and returns what it prints."""
     script = Path(__file__).parents[2] / "examples" / name
-    command = [sys.executable if script.suffix == ".py" else "sh", script, *map(str, arguments)]
-    environment = os.environ | {"PYTHONPATH": str(Path(burnish.__file__).parents[1])}
-    result = subprocess.run(command, capture_output=True, text=True, check=False, env=environment)
-    assert result.returncode == 0, result.stderr
-    return result.stdout
+    return output_of(sys.executable if script.suffix == ".py" else "sh", script, *arguments, **options)

@@ -1,6 +1,7 @@
 import ctypes
 import functools
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -37,11 +38,19 @@ def cache_directory(tmp_path_factory):
 
 @pytest.fixture(scope="session", autouse=True)
 def programs():
-    """The folder of `burnish` and the examples' programs, from the same build as the package. It leads PATH."""
+    """The folder of `burnish` and the examples' programs, from the same build as the package. It leads PATH, and
+    the package leads PYTHONPATH."""
     folder = Path(burnish.__file__).parents[2] / "bin"
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PATH", str(folder), prepend=os.pathsep)
+        patch.setenv("PYTHONPATH", str(Path(burnish.__file__).parents[1]), prepend=os.pathsep)
         yield folder
+
+
+@pytest.fixture(autouse=True)
+def torch_seed():
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(0)
 
 
 @pytest.fixture(scope="session", params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -53,6 +62,6 @@ def device(request):
 def shared():
     """The folder of real models and photos that may lie beside the checkout."""
     folder = Path(__file__).parents[3] / "shared"
-    if not folder.is_dir():
-        pytest.skip("no ../shared folder")
+    if not (folder / "models").is_dir():
+        pytest.skip("there are no models in ../shared")
     return folder

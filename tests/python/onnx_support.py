@@ -25,7 +25,7 @@ def floats(*shape):
     return np.random.default_rng(sum(shape)).uniform(-1, 1, shape).astype(np.float32)
 
 
-def one_node(operator, inputs, outputs=1, constants=(), open_shapes=None, **attributes):
+def one_node(operator, inputs, outputs=1, constants=(), open_shapes=None, opset=18, **attributes):
     """A model and its feeds. `inputs` may hold None; those numbered in `constants` become initializers."""
     arrays = {f"x{i}": np.asarray(x) for i, x in enumerate(inputs) if x is not None}
     names = ["" if x is None else f"x{i}" for i, x in enumerate(inputs)]
@@ -38,7 +38,7 @@ def one_node(operator, inputs, outputs=1, constants=(), open_shapes=None, **attr
         for name, x in arrays.items()
     ]
     graph = helper.make_graph([node], "g", ports, [onnx.ValueInfoProto(name=name) for name in node.output], weights)
-    return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 18)]), arrays
+    return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", opset)]), arrays
 
 
 def run(model, feeds, device="cpu"):
@@ -49,4 +49,4 @@ def run(model, feeds, device="cpu"):
 def assert_matches_onnxruntime(model, feeds, device="cpu"):
     expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, feeds)
     for actual, wanted in zip(run(model, feeds, device), expected, strict=True):
-        assert_close(actual, wanted, 1e-5)
+        assert_close(actual, wanted, 1e-5 if wanted.dtype.kind == "f" else 0)

@@ -60,6 +60,7 @@ def build(model, precision=None, device="cpu", **options):
 
 
 def error(found, expected):
+    assert found.shape == expected.shape
     return np.linalg.norm(np.float64(found) - expected) / np.linalg.norm(np.float64(expected))
 
 

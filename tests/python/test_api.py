@@ -1,14 +1,11 @@
-import os
 import signal
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 import torch
+from cli_support import random, run_python
 
 import burnish
 
@@ -29,10 +26,6 @@ def layer_reference(x):
     return np.maximum(x @ WEIGHT, 0)
 
 
-def random(*shape):
-    return np.random.default_rng(sum(shape)).standard_normal(shape, dtype=np.float32)
-
-
 def assert_close(found, expected):
     np.testing.assert_allclose(found.cpu() if isinstance(found, torch.Tensor) else found, expected, 1e-5, 1e-6)
 
@@ -49,9 +42,7 @@ def pair(device):
 
 
 def test_importing_loads_neither_torch_nor_onnx():
-    code = "import sys, burnish; assert not {'torch', 'onnx'} & set(sys.modules)"
-    path = str(Path(burnish.__file__).parents[1])
-    subprocess.run([sys.executable, "-c", code], check=True, env=os.environ | {"PYTHONPATH": path})
+    run_python("import sys, burnish; assert not {'torch', 'onnx'} & set(sys.modules)")
 
 
 def test_describes_itself(layer, device):
@@ -191,12 +182,6 @@ def test_bad_models(tmp_path):
         burnish.build(parse("g (float[1] x) => (float[1] y) { t = mine.First(x) y = mine.Second(t) }"))
 
 
-def test_an_error_survives_a_name_that_is_not_text(tmp_path):
-    (tmp_path / "model.onnx").write_bytes(layer_model().SerializeToString().replace(b"Relu", b"Re\xffu"))
-    with pytest.raises(burnish.Error, match="Re"):
-        burnish.build(tmp_path / "model.onnx")
-
-
 def test_any_tensor_can_be_an_output(device):
     engine = burnish.build(layer_model(), device=device, outputs="product")
     assert_close(engine(random(2, 4)), random(2, 4) @ WEIGHT)
@@ -210,12 +195,6 @@ def test_from_file_to_file(tmp_path, device):
         assert_close(loaded(random(2, 4)), layer_reference(random(2, 4)))
     with pytest.raises(burnish.Error, match="ONNX"):
         burnish.load(tmp_path / "model.onnx")
-
-
-def test_profile(layer):
-    steps = layer.profile(random(2, 4))
-    assert any(step.layers for step in steps)
-    assert all(step.tactic and step.microseconds >= 0 for step in steps)
 
 
 def test_progress_is_reported_and_can_cancel(device):

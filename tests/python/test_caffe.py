@@ -265,12 +265,18 @@ def test_example_on_vgg16_places365(models, tmp_path):
     check_example(tmp_path, text, weights, 256)
 
 
+def prototxts(folder):
+    found = sorted(folder.glob("*.prototxt"))
+    assert found, folder
+    return found
+
+
 def weights_beside(prototxt):
     return prototxt.with_suffix(".caffemodel") if prototxt.with_suffix(".caffemodel").exists() else None
 
 
 def test_layer_files_match_their_outputs(models):
-    for prototxt in sorted((models / "layers").glob("*.prototxt")):
+    for prototxt in prototxts(models / "layers"):
         own = prototxt.with_suffix(".input.npy")
         x = np.load(own if own.exists() else prototxt.with_name("blob.npy"))
         engine = burnish.build(prototxt, weights=weights_beside(prototxt), device="cpu")
@@ -310,6 +316,6 @@ def test_trained_detector_finds_a_qr_code(models):
 
 @pytest.mark.slow
 def test_every_prototxt_runs_on_random_weights(models):
-    for prototxt in sorted((models / "prototxt").glob("*.prototxt")):
+    for prototxt in prototxts(models / "prototxt"):
         shape = ["--shape", "data=1x1x28x28"] if prototxt.stem == "bvlc_lenet_train_test" else []
         succeed("bench", prototxt, *shape, "--iterations", 1, "--warmup", 0)

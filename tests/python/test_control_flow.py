@@ -1,7 +1,6 @@
 """Branches, loops and sizes that depend on data, against ONNX Runtime and PyTorch."""
 
 import json
-import subprocess
 
 import numpy as np
 import onnx
@@ -9,6 +8,8 @@ import onnxruntime
 import pytest
 import torch
 import torchvision
+from cli_support import succeed
+from torch_support import Function
 
 import burnish
 from burnish.torch import convert
@@ -243,20 +244,18 @@ def test_segments_are_saved_profiled_and_narrowed(tmp_path, device):
 
 
 @pytest.mark.parametrize("outputs, body", [("y steps", WHILE), ("rows column", ROWS)])
-def test_the_command_line(tmp_path, outputs, body):
+def test_the_command_line(tmp_path, monkeypatch, outputs, body):
+    monkeypatch.chdir(tmp_path)
     model = parse("float[9, 4] x", outputs, body)
     onnx.save(model, tmp_path / "m.onnx")
     np.save(tmp_path / "x.npy", MATRICES[0])
 
-    def command(*words):
-        return subprocess.run(["burnish", *words], cwd=tmp_path, check=True, capture_output=True, text=True).stdout
-
-    command("build", "m.onnx", "-o", "m.engine", "--device", "cpu")
-    command("run", "m.engine", "--input", "x.npy", "--output", "y.npz", "--device", "cpu")
+    succeed("build", "m.onnx", "-o", "m.engine", "--device", "cpu")
+    succeed("run", "m.engine", "--input", "x.npy", "--output", "y.npz", "--device", "cpu")
     for name, expected in build(model).run({"x": MATRICES[0]}).items():
         np.testing.assert_array_equal(np.load(tmp_path / "y.npz")[name], expected, strict=True)
-    assert json.loads(command("inspect", "m.engine", "--json"))
-    assert command("trtexec", "--loadEngine=m.engine", "--warmUp=0", "--duration=0", "--iterations=2")
+    assert json.loads(succeed("inspect", "m.engine", "--json"))
+    assert succeed("trtexec", "--loadEngine=m.engine", "--warmUp=0", "--duration=0", "--iterations=2")
 
 
 class Detector(torch.nn.Module):
@@ -289,15 +288,6 @@ def test_a_detector_is_one_plan(device):
         found.append(len(expected))
     assert found == [20, 9, 0]
     assert [tuple(buffer.shape) for buffer in fast.engine.buffers] == [(20, 6), ()]
-
-
-class Function(torch.nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, x):
-        return self.function(x)
 
 
 def by_class(x):

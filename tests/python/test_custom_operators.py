@@ -1,15 +1,11 @@
 import ctypes
 import math
-import os
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from cli_support import random, refuse, run, run_example, save_array, save_model, succeed
+from cli_support import random, refuse, run, run_example, run_python, save_array, save_model, succeed
 from onnx import helper
 
 import burnish
@@ -160,7 +156,7 @@ import burnish, numpy
 burnish.register_operator("Relu", lambda x: x, cpu=lambda x: x + 1)
 print(burnish.build("{tmp_path}/m.onnx", device="cpu")(numpy.float32([-3])))"""
     save_model(tmp_path / "m.onnx", [helper.make_node("Relu", ["x"], ["y"])], {"x": [1]}, {"y": [1]})
-    assert run_python(script).stdout == "[-2.]\n"
+    assert run_python(script) == "[-2.]\n"
 
 
 @pytest.mark.parametrize(
@@ -215,14 +211,9 @@ def test_an_engine_keeps_its_operator_and_its_file_refuses_a_different_one(tmp_p
         burnish.load(tmp_path / "m.engine", device="cpu")
 
 
-def run_python(script):
-    environment = os.environ | {"PYTHONPATH": str(Path(burnish.__file__).parents[1])}
-    command = [sys.executable, "-c", script]
-    return subprocess.run(command, capture_output=True, text=True, check=True, env=environment, timeout=120)
-
-
 def test_the_interpreter_exits_while_an_operator_runs():
-    run_python("""
+    run_python(
+        """
 import burnish, numpy, threading, time
 inside = threading.Event()
 def cpu(x):
@@ -235,7 +226,9 @@ network.mark_output(network.custom("test.Endless", [network.input("x", [1])]), "
 engine = burnish.build(network, device="cpu")
 burnish.register_operator("test.Endless", lambda x: x, cpu=abs)
 threading.Thread(target=engine, args=[numpy.float32([1])], daemon=True).start()
-inside.wait()""")
+inside.wait()""",
+        timeout=120,
+    )
 
 
 @torch.library.custom_op("burnish_custom::clip", mutates_args=())

@@ -4,22 +4,21 @@ import os
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 import torch
 import torchvision
+from cli_support import output_of
 from docs_support import save_inputs, save_models, tiny_module
 
-import burnish
 import burnish.serve.__main__ as serve_command
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
-RUN = re.compile(r"(burnish|lenet|classify_caffe|detect) |python examples/")
+RUN = re.compile(r"(burnish|lenet|classify|classify_caffe|detect) |python examples/")
 # These would change the machine, take minutes or need a GPU. Only the targets and files that they name are checked.
 NOT_RUN = re.compile(
     r"\b(make|pip install|apt-get|python3 -m venv|cmake --install|compute-sanitizer) |RAY_AUTH_TOKEN=|burnish node "
@@ -35,11 +34,6 @@ def blocks(page, language):
 
 def commands(page):
     return [line for block in blocks(page, "sh") for line in block.replace("\\\n", "").splitlines()]
-
-
-def run(*command):
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert result.returncode == 0, f"{command}\n{result.stdout}{result.stderr}"
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +59,7 @@ def cpp_examples(tmp_path_factory, programs):
     includes = "".join(re.findall(r"#include .*\n", body))
     source.write_text(f"#include <iostream>\n{includes}int main(int, char** argv) {{\n{body}}}\n")
     library, program = programs.parent / "lib", source.with_suffix("")
-    run(
+    output_of(
         "c++",
         "-std=c++20",
         f"-I{ROOT}/include",
@@ -83,7 +77,6 @@ def test_the_examples_run(page, stand_ins, cpp_examples, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(stand_ins, tmp_path / "work"))
     Path("examples").symlink_to(ROOT / "examples")
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    monkeypatch.setenv("PYTHONPATH", str(Path(burnish.__file__).parents[1]))
     monkeypatch.setattr(torchvision.models, "resnet50", tiny_module)
     for function in ("serve", "run_folder"):
         monkeypatch.setattr(serve_command, function, lambda *_, **__: {})
@@ -94,13 +87,13 @@ def test_the_examples_run(page, stand_ins, cpp_examples, tmp_path, monkeypatch):
             serve_command.main()
         elif not NOT_RUN.search(command):
             assert RUN.match(command), "say at the top of this file whether such a command is run"
-            run("sh", "-ec", command)
+            output_of("sh", "-ec", command)
     names = {}
     for block in blocks(page, "python"):
         if "tritonclient" not in block:
             exec(compile(block, f"an example in {page.name}", "exec"), names)
     torch.compiler.reset()
-    run(cpp_examples, page.name)
+    output_of(cpp_examples, page.name)
 
 
 def prose(page):

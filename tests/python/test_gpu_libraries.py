@@ -2,13 +2,10 @@
 
 import os
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
-from cli_support import random, save_classifier
+from cli_support import random, run_python, save_classifier
 
 import burnish
 
@@ -28,11 +25,7 @@ def test_a_saved_engine_runs_with_the_driver_alone(tmp_path):
     engine.save(tmp_path / "model.engine")
     np.save(tmp_path / "x.npy", x)
 
-    environment = os.environ | {
-        "PYTHONPATH": str(Path(burnish.__file__).parents[1]),
-        "BURNISH_CACHE_DIR": str(tmp_path / "empty"),
-    }
-    mapped = subprocess.check_output([sys.executable, "-c", PROGRAM], cwd=tmp_path, env=environment, text=True)
+    mapped = run_python(PROGRAM, cwd=tmp_path, env=os.environ | {"BURNISH_CACHE_DIR": str(tmp_path / "empty")})
     # Burnish never unloads a library, so one that is not mapped at the end never was.
     assert set(re.findall(r"/lib(cuda\b|nvrtc|cudnn|cublas)", mapped)) == {"cuda"}
     np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), engine(x))

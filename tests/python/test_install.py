@@ -2,11 +2,11 @@
 
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import onnx
 import pytest
+from cli_support import output_of
 
 ROOT = Path(__file__).parents[2]
 
@@ -21,12 +21,6 @@ int main(int, char** argv) {
   std::cout << y.data<float>()[0] << ' ' << y.data<float>()[1];
 }
 """
-
-
-def output_of(*command):
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
 
 
 @pytest.fixture

@@ -14,8 +14,7 @@ import burnish
 
 
 @pytest.fixture(autouse=True)
-def _seeded():
-    torch.manual_seed(0)
+def without_gradients():
     with torch.no_grad():
         yield
 

@@ -1,13 +1,9 @@
 """The interface of burnish.onnx_backend. test_onnx_nodes.py runs ONNX's own cases through it."""
 
-import os
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import onnx
 import pytest
+from cli_support import run_python
 
 import burnish
 from burnish import onnx_backend
@@ -23,9 +19,7 @@ RESHAPE = parse("g (float[12] x, int64[2] shape) => (float[a, b] y) { y = Reshap
 
 
 def test_the_module_is_an_attribute_of_the_package():
-    code = "import burnish; assert burnish.onnx_backend.supports_device('CPU') and not hasattr(burnish, 'other')"
-    path = str(Path(burnish.__file__).parents[1])
-    subprocess.run([sys.executable, "-c", code], check=True, env=os.environ | {"PYTHONPATH": path})
+    run_python("import burnish; assert burnish.onnx_backend.supports_device('CPU') and not hasattr(burnish, 'other')")
 
 
 def test_devices(device):

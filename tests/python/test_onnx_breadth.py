@@ -21,9 +21,7 @@ def integers(dtype, *shape):
 
 
 def newest(operator, inputs, **options):
-    model, feeds = one_node(operator, inputs, **options)
-    model.opset_import[0].version = 29
-    return model, feeds
+    return one_node(operator, inputs, opset=29, **options)
 
 
 def compute(operator, inputs, **options):

@@ -5,16 +5,15 @@ import itertools
 
 import numpy as np
 import onnx
-import onnxruntime
+import onnx_support
 import pytest
 import torch
 import torchvision
-from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 from onnx_support import assert_close
-from test_torch import Function
 from torch import nn
 from torch.nn import functional
+from torch_support import Function
 
 import burnish
 
@@ -27,33 +26,22 @@ def random(*shape):
 
 def one_node(op, feeds, constants=(), opset=19, outputs=1, dynamic=False, **attributes):
     """The node's inputs are `feeds` and then `constants`, where None leaves one out."""
-    ports = [
-        helper.make_tensor_value_info(
-            f"x{i}", helper.np_dtype_to_tensor_dtype(x.dtype), [None] * x.ndim if dynamic else x.shape
-        )
-        for i, x in enumerate(feeds)
-    ]
-    names = ["" if value is None else f"c{i}" for i, value in enumerate(constants)]
-    tensors = [numpy_helper.from_array(np.asarray(v), name) for name, v in zip(names, constants, strict=True) if name]
-    results = [f"y{i}" for i in range(outputs)]
-    node = helper.make_node(op, [port.name for port in ports] + names, results, "node", **attributes)
-    graph = helper.make_graph([node], "test", ports, list(map(helper.make_empty_tensor_value_info, results)), tensors)
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=9)
+    inputs = [*feeds, *constants]
+    open_shapes = {name: [None] * x.ndim for name, x in named(feeds).items()} if dynamic else None
+    fixed = range(len(feeds), len(inputs))
+    return onnx_support.one_node(op, inputs, outputs, fixed, open_shapes, opset, **attributes)[0]
 
 
 def named(feeds):
     return {f"x{i}": x for i, x in enumerate(feeds)}
 
 
-def run(model, feeds, device="cpu", **options):
-    return list(burnish.build(model, device=device, progress=False, **options).run(named(feeds)).values())
+def run(model, feeds, device="cpu"):
+    return onnx_support.run(model, named(feeds), device)
 
 
 def assert_like_onnxruntime(op, feeds, *args, **options):
-    model = one_node(op, feeds, *args, **options)
-    expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, named(feeds))
-    for actual, reference in zip(run(model, feeds), expected, strict=True):
-        assert_close(actual, reference, 1e-5 if reference.dtype.kind == "f" else 0)
+    onnx_support.assert_matches_onnxruntime(one_node(op, feeds, *args, **options), named(feeds))
 
 
 def assert_follows_sizes(function, shapes, device="cpu"):
@@ -285,5 +273,5 @@ def test_experimental_operators():
 )
 def test_mistakes_are_named(op, constants, options, message):
     x = random(1, 2, 4, 4)
-    with pytest.raises(burnish.Error, match=f"{op} node 'node': .*{message}"):
+    with pytest.raises(burnish.Error, match=f"{op} node 'the_node': .*{message}"):
         run(one_node(op, [x], constants, **options), [x])

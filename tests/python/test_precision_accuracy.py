@@ -6,6 +6,7 @@ import timm
 import torch
 import transformers
 from PIL import Image
+from torch_support import pretrained
 
 import burnish
 from burnish.torch import convert
@@ -18,13 +19,6 @@ def photos(shared):
     """Those to calibrate on, and those to judge on."""
     paths = sorted((shared / "models/images/imagenet").glob("*.jpg"))
     return paths[::5], [path for index, path in enumerate(paths) if index % 5]
-
-
-def pretrained(load):
-    try:
-        return load().eval()
-    except OSError as failure:
-        pytest.skip(f"cannot download the weights: {failure}")
 
 
 def prepared(paths, prepare):
@@ -51,7 +45,7 @@ def engines(model, samples, **options):
 
 
 def test_resnet50_in_int8_keeps_its_classes(photos):
-    model = pretrained(lambda: timm.create_model("resnet50.a1_in1k", pretrained=True))
+    model = pretrained(timm.create_model, "resnet50.a1_in1k", pretrained=True).eval()
     prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
     both = engines(model, prepared(photos[0], prepare), precision="int8")
     _, same_class, share = judge(*both, prepared(photos[1], prepare))
@@ -59,7 +53,7 @@ def test_resnet50_in_int8_keeps_its_classes(photos):
 
 
 def test_vit_in_auto_keeps_to_the_tolerance(photos):
-    model = pretrained(lambda: transformers.ViTForImageClassification.from_pretrained("google/vit-base-patch16-224"))
+    model = pretrained(transformers.ViTForImageClassification.from_pretrained, "google/vit-base-patch16-224").eval()
     prepare = timm.data.create_transform(224, mean=(0.5,) * 3, std=(0.5,) * 3)
     both = engines(model, prepared(photos[0], prepare), precision="auto", tolerance=0.05)
     assert judge(*both, prepared(photos[1], prepare))[0] <= 0.05

@@ -1,12 +1,11 @@
 """`burnish prune` and `burnish.prune`, judged by ONNX Runtime."""
 
-import subprocess
-
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 import torch
+from cli_support import call
 from precision_support import build, error, images, model_of, node
 from prune_support import NETWORKS, chain, exported, seeded, unit
 from torch import nn
@@ -173,16 +172,13 @@ def test_refusals(create, options, message, output):
 
 
 def test_command_line(output, tmp_path):
-    def command(*words):
-        return subprocess.run(["burnish", *map(str, words)], capture_output=True, text=True)
-
     model, samples = tmp_path / "model.onnx", tmp_path / "samples.npy"
     onnx.save(exported(seeded(chain)), model)
     np.save(samples, images(20))
-    done = command("prune", model, "-o", output, "--calibrate", samples, "--share", 0.3, "--sparsity", "2:4")
+    done = call("prune", model, "-o", output, "--calibrate", samples, "--share", 0.3, "--sparsity", "2:4")
     assert done.returncode == 0, done.stderr
     assert all(text in done.stdout for text in ("Arithmetic", "Weights, MB", "Relative error", "2:4"))
-    built = command("build", output, "-o", tmp_path / "engine", "--device", "cpu")
+    built = call("build", output, "-o", tmp_path / "engine", "--device", "cpu")
     assert built.stdout.count("2:4 sparsity is not used") == 2
-    assert command("prune", model, "-o", output, "--calibrate", samples).returncode == 2
-    assert command("prune", model, "-o", model, "--calibrate", samples, "--share", 0.3).returncode == 2
+    assert call("prune", model, "-o", output, "--calibrate", samples).returncode == 2
+    assert call("prune", model, "-o", model, "--calibrate", samples, "--share", 0.3).returncode == 2

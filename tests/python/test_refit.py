@@ -10,8 +10,8 @@ import onnx
 import pytest
 import torch
 from onnx import helper
-from test_torch import Classifier, assert_matches
 from torch import nn
+from torch_support import Classifier, assert_matches
 
 import burnish
 from burnish.torch import ConvertedModule, convert

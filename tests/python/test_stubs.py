@@ -19,7 +19,7 @@ def test_stubtest_finds_nothing_missing(tmp_path):
     (tmp_path / "stubs/burnish").mkdir(parents=True)
     (tmp_path / "stubs/burnish/__init__.pyi").touch()
     (tmp_path / "stubs/burnish/_core.pyi").symlink_to(STUBS)
-    environment = os.environ | {"MYPYPATH": "stubs", "PYTHONPATH": str(STUBS.parents[1])}
+    environment = os.environ | {"MYPYPATH": "stubs"}
     command = [sys.executable, "-m", "mypy.stubtest", "--concise", "burnish._core"]
     result = subprocess.run(command, capture_output=True, text=True, check=False, cwd=tmp_path, env=environment)
     assert result.stdout, result.stderr

@@ -1,64 +1,15 @@
 import copy
-from collections import namedtuple
 
 import pytest
 import torch
 from torch import nn
 from torch.nn import functional
+from torch_support import Classifier, Function, Pair, assert_matches, assert_matches_or_refuses
 
 import burnish
-from burnish.torch import convert
+from burnish.torch import ConvertedModule, convert
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.*:DeprecationWarning")
-
-Pair = namedtuple("Pair", ["low", "high"])
-
-
-class Function(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, x):
-        return self.function(x)
-
-
-class Classifier(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.conv = nn.Conv2d(3, 8, 3, padding=1)
-        self.norm = nn.BatchNorm2d(8)
-        self.pool = nn.AdaptiveAvgPool2d(3)
-        self.drop = nn.Dropout()
-        self.head = nn.Linear(72, 5)
-        nn.init.uniform_(self.norm.running_mean, -0.5, 0.5)
-        nn.init.uniform_(self.norm.running_var, 0.5, 2)
-
-    def forward(self, image):
-        x = self.pool(self.norm(self.conv(image)).relu_())
-        return self.head(self.drop(x.view(x.size(0), -1)))
-
-
-@pytest.fixture(autouse=True)
-def seed():
-    torch.manual_seed(0)
-
-
-def assert_matches(fast, module, *args, tolerance=1e-5, **kwargs):
-    """Compares with the module in eval mode and on the CPU, where PyTorch uses no TF32."""
-    found = fast(*args, **kwargs)
-    args, kwargs = torch.utils._pytree.tree_map_only(torch.Tensor, torch.Tensor.cpu, (args, kwargs))
-    with torch.no_grad():
-        expected = copy.deepcopy(module).cpu().eval()(*args, **kwargs)
-    assert torch.utils._pytree.tree_structure(found) == torch.utils._pytree.tree_structure(expected)
-    torch.testing.assert_close(found, expected, rtol=tolerance, atol=tolerance, check_device=False)
-
-
-def assert_matches_or_refuses(fast, module, x):
-    try:
-        assert_matches(fast, module, x)
-    except burnish.Error as error:
-        assert "'x'" in str(error)
 
 
 @pytest.fixture(scope="module")
@@ -222,6 +173,17 @@ def test_fp16_inside_keeps_fp32_outside(device):
     module = Classifier()
     fast = convert(module, [torch.ones(2, 3, 8, 8)], device=device, precision="fp16")
     assert_matches(fast, module, torch.randn(2, 3, 8, 8, device=device), tolerance=1e-2)
+
+
+def test_a_converted_module_is_saved_inside_another():
+    module = nn.Sequential(convert(nn.Linear(3, 2), [torch.ones(1, 3)]), nn.Linear(2, 2))
+    loaded, x = nn.Sequential(ConvertedModule(), nn.Linear(2, 2)), torch.randn(4, 3)
+    state = module.state_dict()
+    loaded.load_state_dict(state)
+    assert torch.equal(loaded(x), module(x))
+    state["0.engine_0"][-1] ^= 1
+    with pytest.raises(burnish.Error, match="damaged"):
+        loaded.load_state_dict(state)
 
 
 class Accumulator(nn.Module):

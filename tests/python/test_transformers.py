@@ -14,17 +14,17 @@ import torchvision
 import transformers
 from PIL import Image
 from torch import nn
+from torch_support import assert_matches, pretrained
 
 import burnish
 from bench.measure import relative_error
-from burnish.torch import convert
+from burnish.torch import ConvertedModule, convert
 
 slow = pytest.mark.slow
 
 
 @pytest.fixture(autouse=True)
-def seeded_inference():
-    torch.manual_seed(0)
+def without_gradients():
     with torch.no_grad():
         yield
 
@@ -179,6 +179,19 @@ def test_bert_converted_without_padding_and_called_with_it(device):
     assert relative_error(fast(attention_mask=mask.to(device), input_ids=ids.to(device)), model(ids, mask)) <= 1e-4
 
 
+def test_bert_by_keyword_padded_at_another_length():
+    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 64}
+    module = transformers.BertModel(transformers.BertConfig(vocab_size=100, **sizes))
+    examples = {name: torch.ones(1, 16, dtype=torch.long) for name in ("input_ids", "attention_mask")}
+    fast = convert(module, examples, shapes=dict.fromkeys(examples, ((1, 8), (1, 16), (8, 256))))
+    loaded = ConvertedModule()
+    loaded.load_state_dict(fast.state_dict())
+
+    mask = (torch.arange(213) < torch.randint(1, 213, (7, 1))).long()
+    for each in (fast, loaded):
+        assert_matches(each, module, attention_mask=mask, input_ids=torch.randint(100, (7, 213)), tolerance=1e-4)
+
+
 class SpelledOutNorm(nn.Module):
     def forward(self, x):
         centred = x - x.mean(-1, keepdim=True)
@@ -209,17 +222,11 @@ def test_fp16_attention_with_a_huge_mask(device):
     assert not (weights * (1 - inputs[2][:, None])).any()
 
 
-def pretrained(kind, name):
-    try:
-        return kind.from_pretrained(name)
-    except OSError as error:
-        pytest.skip(f"cannot download {name}: {error}")
-
-
 @slow
 def test_trained_bert():
     name = "google-bert/bert-base-uncased"
-    model, tokenizer = Text(pretrained(transformers.AutoModel, name)), pretrained(transformers.AutoTokenizer, name)
+    model = Text(pretrained(transformers.AutoModel.from_pretrained, name))
+    tokenizer = pretrained(transformers.AutoTokenizer.from_pretrained, name)
     sentences = ["Short.", "The quick brown fox jumps over the lazy dog, twice, and then goes home.", "Who is there?"]
     encoded = tokenizer(sentences, padding=True, return_tensors="pt")
     inputs = encoded["input_ids"], encoded["attention_mask"]
@@ -231,8 +238,8 @@ def test_trained_bert():
 @slow
 def test_trained_vit():
     name = "google/vit-base-patch16-224"
-    model = pretrained(transformers.AutoModelForImageClassification, name)
-    prepare = pretrained(transformers.AutoImageProcessor, name)
+    model = pretrained(transformers.AutoModelForImageClassification.from_pretrained, name)
+    prepare = pretrained(transformers.AutoImageProcessor.from_pretrained, name)
     cat = prepare(Image.fromarray(skimage.data.chelsea()), return_tensors="pt")["pixel_values"]
     fast = convert(model, [torch.zeros_like(cat)], progress=False)
     logits = fast(cat).logits

@@ -10,9 +10,9 @@ import pytest
 import torch
 from faults_support import allocated_on_the_host
 from onnx import helper
-from test_torch import Function, assert_matches, assert_matches_or_refuses
 from torch import nn
 from torch.nn import functional
+from torch_support import Function, assert_matches, assert_matches_or_refuses
 from torchvision.models import vgg
 
 import burnish

@@ -9,9 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cli_support import random, save_classifier
+from cli_support import output_of, random, save_classifier
 from serve_support import TABLE, background, isolated, look_up, lookup_engine, triton
-from test_install import output_of
 
 import burnish
 
