@@ -9,7 +9,7 @@ SANITIZER_PACKAGES = clang-19 libclang-rt-19-dev libomp-19-dev llvm-19
 VENV = .venv/.installed
 RUN = PYTHONPATH=build/python .venv/bin/python
 CTEST = ctest --test-dir build --output-on-failure --no-tests=error
-CXX_FILES = $(shell find $(wildcard examples include python src tests) -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
+CXX_FILES = $(shell find examples include python src tests -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
 
 # A wheel reuses the objects in build/, provided that ccache sees relative paths, and one compiler name and locale.
 export CCACHE_BASEDIR ?= $(CURDIR)

@@ -24,10 +24,10 @@ set_source_files_properties(src/cuda/libraries.cpp PROPERTIES COMPILE_DEFINITION
                                                               "BURNISH_CUDA_LIBRARY_DIRS=${library_dirs}")
 
 file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/cuda/kernels/*.cuh)
+set(headers ${PROJECT_SOURCE_DIR}/src/ir/scalar.h ${PROJECT_SOURCE_DIR}/src/ir/sampling.h ${kernels})
 set(embedded ${PROJECT_BINARY_DIR}/generated/embedded_headers.cc)
 set(script ${PROJECT_SOURCE_DIR}/cmake/embed_headers.cmake)
-add_custom_command(OUTPUT ${embedded} DEPENDS ${kernels} ${script}
-                   ${PROJECT_SOURCE_DIR}/src/ir/scalar.h ${PROJECT_SOURCE_DIR}/src/ir/sampling.h
-                   COMMAND ${CMAKE_COMMAND} -DSOURCE_DIR=${PROJECT_SOURCE_DIR}/src -DOUTPUT=${embedded} -P ${script})
+add_custom_command(OUTPUT ${embedded} DEPENDS ${headers} ${script} VERBATIM
+                   COMMAND ${CMAKE_COMMAND} "-DHEADERS=${headers}" -DOUTPUT=${embedded} -P ${script})
 target_sources(burnish_core PRIVATE ${embedded})
 burnish_add_proto(${PROJECT_SOURCE_DIR}/src/cuda/cuda_plan.proto)
