@@ -74,15 +74,15 @@ class Supply {
 
   /// Gives `value` the elements of the weight of its name, if there is one.
   void fill(Value& value) {
-    const bool is_first = used_.insert(value.name).second;
+    used_.insert(value.name);
     if (!weights_.tensors.contains(value.name)) {
-      if (!value.constant && is_first) missing_.push_back(value.name);
+      if (!value.constant && faulty_.insert(value.name).second) missing_.push_back(value.name);
       return;
     }
     try {
       value.constant = wts::take(weights_, value.name, value.type.dtype, to_sizes(value.type.shape));
     } catch (const Error& error) {
-      if (is_first) problems_.emplace_back(error.what());
+      if (faulty_.insert(value.name).second) problems_.emplace_back(error.what());
     }
   }
 
@@ -116,7 +116,8 @@ class Supply {
   static constexpr size_t kMostShown = 10;
 
   const Weights& weights_;
-  Names used_;
+  /// Several values may have one name. Any of them can be at fault, and the name is reported once.
+  Names used_, faulty_;
   std::vector<std::string> missing_, problems_;
 };
 
@@ -137,10 +138,14 @@ void evaluate(Graph& recipe) {
 
 void Blueprint::verify() const {
   const auto is_named = [&](const Port& port) { return !recipe.values[port.value].name.empty(); };
-  const auto has_elements = [](const Value& value) { return value.constant && value.storage == value.type.dtype; };
+  const auto is_plain = [](const Value& value) { return value.storage == value.type.dtype; };
+  const auto has_elements = [&](const Value& value) {
+    return value.constant && value.constant->count() > 0 && is_plain(value);
+  };
   const auto has_one_output = [](const Node& node) { return node.outputs.size() == 1; };
   if (recipe.outputs.size() > graph.inputs.size() || !std::ranges::all_of(recipe.inputs, is_named) ||
-      !std::ranges::all_of(recipe.nodes, has_one_output) || !std::ranges::all_of(settings, has_elements))
+      !std::ranges::all_of(recipe.values, is_plain) || !std::ranges::all_of(recipe.nodes, has_one_output) ||
+      !std::ranges::all_of(settings, has_elements))
     fail("its record of the model's weights is malformed");
 }
 

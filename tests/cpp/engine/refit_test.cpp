@@ -1,5 +1,6 @@
 #include "engine/refit.h"
 
+#include "engine/blueprint.h"
 #include "fixtures.h"
 
 namespace burnish::testing {
@@ -38,6 +39,22 @@ TEST(Refit, TunesOnlyIfAllowedTo) {
   EXPECT_EQ(gpu.tuned, 1);
   engine::refit_on(gpu.backend(), old.impl().program, weights_of(3));
   EXPECT_EQ(gpu.tuned, 2);
+}
+
+TEST(Refit, ChecksEveryUseOfAWeight) {
+  engine::Blueprint blueprint;
+  blueprint.recipe.add_constant(random_tensor({3}, 0), "w");
+  blueprint.recipe.add_input("w", {DType::f32, {4}});
+  EXPECT_ERROR(instantiate(blueprint, {{{"w", random_tensor({3}, 1)}}}), "has 3 values, but the network needs 4");
+  EXPECT_ERROR(instantiate(blueprint, {}), "these are missing: 'w'");
+}
+
+TEST(Refit, ARecordWithNarrowedOrEmptyValuesIsRefused) {
+  engine::Blueprint narrowed, empty;
+  narrowed.recipe.values.push_back({.type = {DType::f32, {4}}, .storage = DType::f16});
+  EXPECT_ERROR(narrowed.verify(), "malformed");
+  empty.settings.push_back({.type = {DType::f32, {0}}, .storage = DType::f32, .constant = Tensor(DType::f32, {0})});
+  EXPECT_ERROR(empty.verify(), "malformed");
 }
 
 TEST(Refit, AnEngineWithNoRecordOfItsWeightsIsRefused) {
