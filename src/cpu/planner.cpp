@@ -99,6 +99,12 @@ bool Planner::may_overwrite(int input) const {
          std::ranges::count_if(node().inputs, shares_buffer) == 1;
 }
 
+bool Planner::is_constant(const Place& place) const {
+  constexpr int64_t kLargestBroadcast = 1 << 22;
+  const Buffer& buffer = program_.buffers[place.buffer];
+  return buffer.kind == Buffer::Kind::constant && place.count() <= std::max(buffer.constant.count(), kLargestBroadcast);
+}
+
 Place Planner::convert_constant(const Place& place, const std::string& form, const WeightCache::Convert& convert) {
   const Tensor& whole = program_.buffers[place.buffer].constant;
   const Tensor source = Tensor::view(whole.data<char>() + place.byte_offset(), place.dtype, place.shape(), {},

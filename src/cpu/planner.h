@@ -55,7 +55,8 @@ class Planner {
   /// Whether the node may write over its input: it is in the arena, and nothing else will read its buffer.
   bool may_overwrite(int input) const;
 
-  bool is_constant(const Place& place) const { return program_.buffers[place.buffer].kind == Buffer::Kind::constant; }
+  /// Whether it can be converted while planning. A large broadcast cannot: it was left unfolded to save that memory.
+  bool is_constant(const Place& place) const;
   /// A constant converted now, or by an earlier plan that gave the same `form`.
   Place convert_constant(const Place& place, const std::string& form, const WeightCache::Convert& convert);
 

@@ -267,6 +267,19 @@ TEST(CpuLimits, TensorsLargerThanAnyMemoryArePlannedAsTheReference) {
   expect_reference(ir::MatMul(), {1 << 16, 1 << 16, 4}, Sizes{3, 4});
 }
 
+TEST(CpuLimits, ALargeBroadcastConstantIsCopiedOnlyWhenThePlanRuns) {
+  for (const DType dtype : {f32, f16, f64}) {
+    const OpCase test = B::build("", [&](B& b) {
+      const ValueId weights = b.add(ir::Expand({2100, 2048}), {b.constant({2100, 1}, dtype)});
+      return Values{b.matmul(b.input({1, 2048}, dtype), weights),
+                    b.graph.call(Fn::mul, {b.input({1, 2048}, dtype), weights})};
+    });
+    const auto plan = cpu::make_backend()->plan(test.graph, {});
+    EXPECT_LT(plan->info().weight_bytes, 100'000) << to_string(dtype);
+    EXPECT_TRUE(matches(run_plan(*plan, test.graph, test.inputs), ir::interpret(test.graph, test.inputs)));
+  }
+}
+
 TEST(CpuWeights, AreConvertedOnceWhileInUse) {
   cpu::WeightCache cache;
   const Tensor source = random_tensor({4, 4}, 1);
