@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "base/allowance.h"
 #include "base/message.h"
 #include "base/parallel.h"
 
@@ -13,6 +14,7 @@ Tensor allocate_pages(size_t bytes) {
   constexpr size_t kHugePage = 2 << 20;
   const Sizes shape{static_cast<int64_t>(bytes)};
   if (bytes < kHugePage) return {DType::u8, shape};
+  Allowance::spend(static_cast<double>(bytes));
   void* memory = nullptr;
   if (posix_memalign(&memory, kHugePage, bytes) != 0) fail("out of memory: cannot allocate {} bytes", bytes);
   madvise(memory, bytes - bytes % kHugePage, MADV_HUGEPAGE);  // Only advice, so a refusal is no error.

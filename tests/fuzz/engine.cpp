@@ -26,10 +26,12 @@ Weights ones_for(const Engine& engine) {
 void test(std::string_view input) {
   auto parts = parts_of(input);
   const std::string file = parts.contains(1) ? engine::frame({parts[1], {parts[2]}}) : std::string(input);
-  const Engine engine = Engine::deserialize(file, {.device = Device::cpu()});
+  engine::deserialize_program(file);  // with no allowance, so that the reader must keep to its own limits
+  const Engine engine = plan_if_small([&] { return Engine::deserialize(file, {.device = Device::cpu()}); });
   inspect(engine);
   run_if_small(engine);
-  if (const Weights weights = ones_for(engine); !weights.tensors.empty()) run_if_small(refit(engine, weights));
+  if (const Weights weights = ones_for(engine); !weights.tensors.empty())
+    run_if_small(plan_if_small([&] { return refit(engine, weights); }));
 }
 
 }  // namespace burnish::fuzz

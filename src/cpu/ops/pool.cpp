@@ -4,7 +4,9 @@
 #include <array>
 #include <bit>
 #include <limits>
+#include <utility>
 
+#include "base/allowance.h"
 #include "base/parallel.h"
 #include "cpu/ops/lower.h"
 #include "cpu/threads.h"
@@ -132,6 +134,7 @@ void emit_pooling(Planner& planner, ir::PoolKind kind, const TapsOf& taps_of) {
   Pooling pooling{kind == ir::PoolKind::max, dtype, input.shape()[1], input.at.strides[0]};
   for (int axis = 2; axis < rank; ++axis) {
     std::vector<Taps>& list = pooling.axes[axis + 3 - rank];
+    Allowance::spend(static_cast<double>(output.shape()[axis]) * sizeof(Taps));
     list.resize(output.shape()[axis]);
     for (int64_t i = 0; i < list.size(); ++i) {
       list[i] = taps_of(axis - 2, input.shape()[axis], output.shape()[axis], i);
@@ -140,10 +143,11 @@ void emit_pooling(Planner& planner, ir::PoolKind kind, const TapsOf& taps_of) {
     }
   }
   const int64_t rows = output.count() / pooling.channels / output.shape().back();
-  planner.emit("pool", {input, output}, [pooling, rows, elements = input.count() + output.count()](void* const* at) {
-    parallel_ranges(rows, elements / rows,
-                    [&](int64_t begin, int64_t end) { pool_rows(pooling, at[0], at[1], begin, end); });
-  });
+  planner.emit("pool", {input, output},
+               [pooling = std::move(pooling), rows, elements = input.count() + output.count()](void* const* at) {
+                 parallel_ranges(rows, elements / rows,
+                                 [&](int64_t begin, int64_t end) { pool_rows(pooling, at[0], at[1], begin, end); });
+               });
 }
 
 }  // namespace

@@ -1,7 +1,10 @@
 #include <gtest/gtest.h>
 #include <malloc.h>
 
+#include "base/allowance.h"
+#include "cpu/pages.h"
 #include "faults/models.h"
+#include "support/errors.h"
 
 namespace burnish::testing {
 namespace {
@@ -26,6 +29,18 @@ TEST(Memory, IsFlatOver100000Calls) {
   };
   const int64_t warm = after(1000);
   EXPECT_LT(after(100'000) - warm, 100'000) << "less than a byte for each call";
+}
+
+TEST(Memory, ThatPlanningWouldTouchCountsAgainstAnAllowance) {
+  Network net;
+  net.mark_output(net.pool(net.input("x", {1, 1, 2, 1 << 22}), nn::Pooling::max, 2, {.stride = 1}), "y");
+  const auto with_68_mib = [](const std::function<void()>& work) {
+    const Allowance allowance(0);
+    Allowance::spend(700 << 20);
+    work();
+  };
+  EXPECT_ERROR(with_68_mib([&] { build(net, {.device = Device::cpu()}); }), "past the limit of 768 MiB");
+  EXPECT_ERROR(with_68_mib([] { cpu::ArenaPool().reserve(100 << 20); }), "past the limit of 768 MiB");
 }
 
 }  // namespace

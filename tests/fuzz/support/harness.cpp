@@ -74,6 +74,11 @@ std::map<int, std::string> parts_of(std::string_view input) {
   return parts;
 }
 
+Engine plan_if_small(const std::function<Engine()>& make) {
+  const Allowance allowance(0);
+  return make();
+}
+
 void run_if_small(const Engine& engine) {
   const engine::Program& program = engine.impl().program;
   ir::Bindings sizes;
@@ -91,7 +96,7 @@ void run_if_small(const Engine& engine) {
 }
 
 void build_and_run(const Network& network) {
-  const Engine engine = build(network, {.device = Device::cpu()});
+  const Engine engine = plan_if_small([&] { return build(network, {.device = Device::cpu()}); });
   const std::string saved = engine.serialize();
   try {
     engine::deserialize_program(saved);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <string>
 #include <string_view>
@@ -20,6 +21,8 @@ std::filesystem::path write_file(std::string_view name, std::string_view bytes);
 /// An input of several files is a protobuf message with a field for each, so that one mutator serves every format.
 std::map<int, std::string> parts_of(std::string_view input);
 
+/// Gives what `make` does, or throws if planning it would take much memory, as a valid model's large tensors may.
+Engine plan_if_small(const std::function<Engine()>& make);
 /// Runs the engine on the CPU, if that would be quick.
 void run_if_small(const Engine& engine);
 /// Builds the network, checks that its engine can be saved and loaded, and runs it.
