@@ -1,5 +1,6 @@
 import copy
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -161,6 +162,33 @@ def test_adaptive_pools(device):
         )
     )
     assert_matches(convert(module, [torch.ones(2, 3, 5, 7, device=device)]), module, torch.randn(3, 3, 5, 7).to(device))
+
+
+@pytest.mark.parametrize(
+    ("index", "scatters"),
+    [
+        (np.s_[:, :6], False),
+        (np.s_[:, 1:4], False),
+        (np.s_[..., -3:], False),
+        (np.s_[:, 4:2], False),
+        (np.s_[:, 2:99, :-1], False),
+        (np.s_[:, -1], False),
+        (np.s_[:, 0, 3], False),
+        (np.s_[:, ::2], True),
+        (np.s_[:1], True),
+    ],
+    ids=str,
+)
+def test_writing_to_a_slice(index, scatters):
+    def write(x):
+        y = x.cos()
+        y[index] += x[index] * 2
+        return y
+
+    module = Function(write)
+    fast = convert(module, [torch.ones(2, 6, 5)], device="cpu")
+    assert_matches(fast, module, torch.randn(3, 6, 5))
+    assert any(step.tactic == "reference" for step in fast.engine.profile(torch.ones(2, 6, 5))) == scatters
 
 
 def test_a_half_module_keeps_its_types(device):

@@ -1,6 +1,7 @@
-"""Operators that the exporter's own library translates wrongly, or into sizes that needlessly depend on data."""
+"""Operators that the exporter's own library translates wrongly, slowly, or into sizes that needlessly depend on data."""
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -112,6 +113,27 @@ def _masked_select(x: Any, mask: Any) -> Any:
     return op.Compress(x, op.Reshape(op.Expand(mask, op.Shape(x)), [-1]))
 
 
+def _slice_scatter(x: Any, values: Any, dim: int = 0, start: Any = None, end: Any = None, step: Any = 1) -> Any:
+    """`x[a:b] = values` is a concatenation, or just the values. The library scatters them one by one."""
+    size = x.shape[dim]
+    if not all(isinstance(each, int | None) for each in (start, end, step)) or step != 1:
+        return core.aten_slice_scatter(x, values, dim, start, end, step)
+    if not start and (end is None or end == sys.maxsize):
+        return op.Identity(values)
+    if not isinstance(size, int):
+        return core.aten_slice_scatter(x, values, dim, start, end, step)
+    kept = range(size)[start:end]
+    before = [op.Slice(x, [0], [kept.start], [dim])] if kept.start else []
+    after = [op.Slice(x, [kept.start + len(kept)], [size], [dim])] if kept.start + len(kept) < size else []
+    return op.Concat(*before, values, *after, axis=dim)
+
+
+def _select_scatter(x: Any, values: Any, dim: int, index: Any) -> Any:
+    if not isinstance(index, int):
+        return core.aten_select_scatter(x, values, dim, index)
+    return _slice_scatter(x, op.Unsqueeze(values, [dim]), dim, index, index + 1 or None)
+
+
 TRANSLATIONS: dict[Any, Callable[..., Any]] = {
     aten.avg_pool2d.default: _average_pool(2),
     aten.avg_pool3d.default: _average_pool(3),
@@ -120,4 +142,6 @@ TRANSLATIONS: dict[Any, Callable[..., Any]] = {
     aten.index_put.default: _index_put,
     aten.masked_select.default: _masked_select,
     aten.scaled_dot_product_attention.default: _attention,
+    aten.select_scatter.default: _select_scatter,
+    aten.slice_scatter.default: _slice_scatter,
 }
