@@ -83,20 +83,36 @@ Replacement undo_view(Sweep& sweep, ValueId operand, const Node& view) {
   return sweep.add(Transpose(inverse_order(transpose->order)), {sweep.add(Reshape(shape), {operand}, {})}, {});
 }
 
-/// Fuses `node` into a host that it reads through a reshape or a transposition, which then comes after it. Convolutions
+/// The reshapes and transpositions, last first, that lead to `value` from a host, with no other reader. Convolutions
 /// are left out: their results lie in a layout of the backend's choice, which the other operands would not share.
-Replacement fuse_through_view(Sweep& sweep, const Node& node) {
+std::vector<const Node*> views_from_host(const Sweep& sweep, ValueId value) {
+  constexpr size_t kMostViews = 4;
+  std::vector<const Node*> views;
+  while (views.size() < kMostViews && sweep.is_private(value) &&
+         (sweep.producer<Reshape>(value) || sweep.producer<Transpose>(value)))
+    value = views.emplace_back(sweep.producer(value))->inputs[0];
+  return is_host(sweep, value) && !sweep.producer<Conv>(value) ? views : std::vector<const Node*>();
+}
+
+/// Fuses `node` into the host before `views`, which then come after it.
+Replacement fuse_before(Sweep& sweep, const Node& node, std::span<const Node* const> views) {
+  const Node& view = *views.front();
+  Node moved{node.op, {}, {}, node.layers};
+  for (const ValueId operand : node.inputs) {
+    const Replacement before = undo_view(sweep, operand, view);
+    if (!before) return std::nullopt;
+    moved.inputs.push_back(*before);
+  }
+  const Replacement fused =
+      views.size() == 1 ? fuse(sweep, moved, view.inputs[0], {}) : fuse_before(sweep, moved, views.subspan(1));
+  return fused ? Replacement(sweep.add_node(view.op, {*fused}, view.layers)) : std::nullopt;
+}
+
+Replacement fuse_through_views(Sweep& sweep, const Node& node) {
   for (const ValueId input : node.inputs) {
-    const Node* view = sweep.producer<Reshape>(input) ? sweep.producer(input) : sweep.producer<Transpose>(input);
-    if (!view || !sweep.is_private(input) || sweep.type(input) != sweep.type(node.outputs[0]) ||
-        !is_host(sweep, view->inputs[0]) || sweep.producer<Conv>(view->inputs[0]))
-      continue;
-    Node moved{node.op, {}, {}, node.layers};
-    for (const ValueId operand : node.inputs)
-      if (const Replacement before = undo_view(sweep, operand, *view)) moved.inputs.push_back(*before);
-    if (moved.inputs.size() != node.inputs.size()) continue;
-    if (const Replacement fused = fuse(sweep, moved, view->inputs[0], {}))
-      return sweep.add_node(view->op, {*fused}, view->layers);
+    const std::vector<const Node*> views = views_from_host(sweep, input);
+    if (views.empty() || sweep.type(input) != sweep.type(node.outputs[0])) continue;
+    if (const Replacement fused = fuse_before(sweep, node, views)) return fused;
   }
   return std::nullopt;
 }
@@ -109,7 +125,7 @@ void fuse_epilogues(Graph& graph) {
     if (!node.op->as<Elementwise>()) return std::nullopt;
     const std::vector<ValueId> hosts = find_hosts(sweep, node);
     const Replacement fused =
-        hosts.empty() ? fuse_through_view(sweep, node)
+        hosts.empty() ? fuse_through_views(sweep, node)
                       : fuse(sweep, node, std::ranges::max(hosts, {}, [&](ValueId id) { return depths[id]; }), hosts);
     const int depth = depths[node.outputs[0]];
     depths.resize(sweep.graph().values.size(), depth);

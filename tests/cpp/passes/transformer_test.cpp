@@ -183,5 +183,11 @@ TEST_F(Transformer, AxesAreNotMergedOnlyToBeSplitAgain) {
   EXPECT_EQ(op_names(m.optimized({reshape(merged, {kN, 2, 5, 3})})), "Reshape Transpose");
 }
 
+TEST_F(Transformer, ArithmeticOnFlattenedRowsAndWhatFollowsItJoinTheProduct) {
+  const ValueId x = m.input({kN, 5, 8}), rows = reshape(linear(x, 8), {kN * 5, 8});
+  const ValueId normed = reshape(add(mul(rows, m.random({8})), m.random({8})), {kN, 5, 8});
+  EXPECT_EQ(work({add(m.call(Fn::relu, {normed}), x)}), "MatMul");
+}
+
 }  // namespace
 }  // namespace burnish::testing
