@@ -16,6 +16,8 @@ class Kernel;
 
 /// What cuMemAlloc gives, and what the libraries assume of each buffer.
 constexpr size_t kMemoryAlignment = 256;
+/// The room for that many bytes in a larger block. Even none get an address of their own.
+constexpr size_t padded_bytes(size_t bytes) { return (bytes / kMemoryAlignment + 1) * kMemoryAlignment; }
 
 using DeviceMemory = std::shared_ptr<char>;
 /// It keeps its module loaded.

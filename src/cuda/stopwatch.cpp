@@ -63,12 +63,11 @@ double Stopwatch::time(std::span<const Launch* const> launches, int passes, int 
     for (const Argument& argument : launch->arguments) {
       const Memory& memory = *argument.memory;
       size_t& end = memory.kind == Memory::Kind::constant ? weight_bytes : callers_bytes;
-      if (memory.kind != Memory::Kind::arena && offsets.emplace(&memory, end).second)
-        end += round_up(memory.bytes + 1, kMemoryAlignment);
+      if (memory.kind != Memory::Kind::arena && offsets.emplace(&memory, end).second) end += padded_bytes(memory.bytes);
     }
   const Arena arena(launches, true);
   reserve(passes * weight_bytes + callers_bytes + arena.bytes + kMemoryAlignment);
-  char* const arena_start = memory_.get() + capacity_ - round_up(arena.bytes + 1, kMemoryAlignment);
+  char* const arena_start = memory_.get() + capacity_ - padded_bytes(arena.bytes);
 
   std::vector<Loaded> chain;
   for (int pass = 0; pass < passes; ++pass)

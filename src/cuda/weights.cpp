@@ -1,7 +1,8 @@
 #include "cuda/weights.h"
-#include "burnish/interrupt.h"
 
 #include <fmt/core.h>
+
+#include "burnish/interrupt.h"
 
 namespace burnish::cuda {
 
@@ -22,8 +23,7 @@ WeightStore::Placement WeightStore::place(const Gpu& gpu, std::span<const Launch
       const auto key = key_of(memory);
       DeviceMemory& place = placement[&memory];
       if (const auto found = entries_.find(key); found != entries_.end()) place = found->second.memory.lock();
-      if (!place && missing.try_emplace(key, &memory, bytes).second)
-        bytes += round_up(memory.bytes + 1, kMemoryAlignment);
+      if (!place && missing.try_emplace(key, &memory, bytes).second) bytes += padded_bytes(memory.bytes);
     }
   std::erase_if(entries_, [](const auto& entry) { return entry.second.memory.expired(); });
   if (missing.empty()) return placement;
