@@ -1,4 +1,4 @@
-"""Operators that the exporter's own library translates wrongly, slowly, or into sizes that needlessly depend on data."""
+"""Operators that the exporter's own library translates wrongly, slowly, or into sizes that depend on data."""
 
 import math
 import sys
