@@ -3,13 +3,22 @@
 #include <algorithm>
 
 #include "base/indexing.h"
+#include "ir/ops/elementwise.h"
 #include "ir/ops/movement.h"
+#include "ir/ops/pool.h"
+#include "ir/ops/product.h"
+#include "ir/ops/resize.h"
 
 namespace burnish::cuda {
 namespace {
 
 const ir::Node* maker_of(const ir::Graph& graph, const ir::Uses& uses, ir::ValueId id) {
   return uses.producer[id] < 0 ? nullptr : &graph.nodes[uses.producer[id]];
+}
+
+bool writes_any_layout(const ir::Node* maker) {
+  return maker && (maker->op->as<ir::Product>() || maker->op->as<ir::Elementwise>() || maker->op->as<ir::Pool>() ||
+                   maker->op->as<ir::Resize>() || maker->op->as<ir::Reshape>());
 }
 
 /// If the first few of `parts` are the slices that some value was split into, gives that value and their number.
@@ -62,7 +71,7 @@ std::optional<ir::Strided> Home::layout(const ir::Graph& graph, const ir::Stride
 std::unordered_map<ir::ValueId, Home> find_homes(const ir::Graph& graph, const ir::Uses& uses) {
   std::vector<const ir::Node*> joins;
   for (const ir::Node& node : graph.nodes)
-    if (node.op->as<ir::Concat>() && !uses.is_output[node.outputs[0]]) joins.push_back(&node);
+    if (node.op->as<ir::Concat>()) joins.push_back(&node);
   std::ranges::stable_sort(joins, std::greater{}, [](const ir::Node* node) { return node->inputs.size(); });
 
   std::unordered_map<ir::ValueId, Home> homes;
@@ -72,16 +81,22 @@ std::unordered_map<ir::ValueId, Home> find_homes(const ir::Graph& graph, const i
     for (std::span<const ir::ValueId> parts = join->inputs; !parts.empty();) {
       auto [value, count] = unsplit(graph, uses, parts, axis).value_or(std::pair(parts[0], 1));
       Home home{join->outputs[0], graph.sizes(value), axis, start};
+      bool has_one_reader = count == 1 && uses.sole_consumer(value) >= 0;
+      const auto add = [&](ir::ValueId id) {
+        home.is_private = has_one_reader && writes_any_layout(maker_of(graph, uses, id));
+        if (home.is_private || !uses.is_output[home.whole]) homes.try_emplace(id, home);
+      };
       for (const ir::Node* view = maker_of(graph, uses, value);
            view && (view->op->as<ir::Transpose>() || view->op->as<ir::Reshape>());
            view = maker_of(graph, uses, value)) {
         // A reshape may have to copy, and then it makes the value itself.
-        if (view->op->as<ir::Reshape>()) homes.try_emplace(value, home);
+        if (view->op->as<ir::Reshape>()) add(value);
         home.views.push_back(view);
         value = view->inputs[0];
+        has_one_reader &= uses.sole_consumer(value) >= 0;
       }
       start += home.shape[axis];
-      homes.try_emplace(value, std::move(home));
+      add(value);
       parts = parts.subspan(count);
     }
   }

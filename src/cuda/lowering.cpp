@@ -110,56 +110,6 @@ std::vector<Operand> Lowering::inputs_of(const ir::Node& node) const {
   return inputs;
 }
 
-std::optional<Operand> Lowering::place_at_home(ir::ValueId id, int inner_axis) {
-  const auto found = homes_.find(id);
-  if (found == homes_.end() || inner_axis < 0) return std::nullopt;
-  const Home& home = found->second;
-  const DType dtype = graph.values[id].storage;
-  const std::optional<int64_t> inner = home.inner_axis(graph, inner_axis);
-  if (!inner || dtype != graph.values[home.whole].storage || element_count(home.shape) == 0 ||
-      graph.sizes(id)[inner_axis] % vector_width(dtype) != 0 || (varying(id) & axis_bit(inner_axis)))
-    return std::nullopt;
-  if (!operands_[home.whole]) {
-    if (*inner != 1 && *inner + 1 != graph.type(home.whole).rank()) return std::nullopt;
-    place(home.whole, *inner == 1, true);
-  }
-  const std::optional<ir::Strided> layout = home.layout(graph, operand(home.whole));
-  if (!layout) return std::nullopt;
-  Operand part = operand(home.whole).viewed(*layout, varying(id));
-  return MatrixLayout(part.moved_last(inner_axis), true).is_vector_rows(dtype) ? std::optional(std::move(part))
-                                                                               : std::nullopt;
-}
-
-const Operand& Lowering::place(ir::ValueId id, bool channels_last, bool pad_rows) {
-  const auto port = std::ranges::find(graph.outputs, id, &ir::Port::value);
-  if (port != graph.outputs.end()) return operands_[id].emplace(outputs_[port - graph.outputs.begin()]);
-  const Sizes shape = graph.sizes(id);
-  const int rank = static_cast<int>(shape.size());
-  channels_last &= rank > 2;
-  if (std::optional<Operand> part = place_at_home(id, channels_last ? 1 : rank - 1))
-    return operands_[id].emplace(*std::move(part));
-  return operands_[id].emplace(new_operand(graph.values[id].storage, shape, varying(id), channels_last ? 1 : rank - 1,
-                                           channels_last || pad_rows));
-}
-
-const Operand& Lowering::place_in_order(ir::ValueId id, const Sizes& order) {
-  if (uses.is_output[id]) return place(id, false);
-  Axes moved = 0;
-  for (size_t axis = 0; axis < order.size(); ++axis) moved |= varying(id) & axis_bit(order[axis]) ? axis_bit(axis) : 0;
-  const bool pads = order.back() == 1 && order.size() > 2;  // as a convolution wants its channels
-  const Operand ordered =
-      new_operand(graph.values[id].storage, permuted(graph.sizes(id), order), moved, std::ssize(order) - 1, pads);
-  return operands_[id].emplace(ordered.transposed(inverse_order(order)));
-}
-
-const Operand& Lowering::place_for_reader(ir::ValueId id) {
-  const int reader = uses.sole_consumer(id);
-  const auto* transpose = reader < 0 ? nullptr : graph.nodes[reader].op->as<ir::Transpose>();
-  if (!transpose || transpose->order.back() + 1 != transpose->order.size()) return place(id, false);
-
-  return place_in_order(id, transpose->order);
-}
-
 bool Lowering::has_sparse_weights(const ir::Node& product) const {
   const std::optional<Tensor>& weights = graph.values[product.inputs[1]].constant;
   const auto* conv = product.op->as<ir::Conv>();
@@ -302,6 +252,7 @@ std::vector<Stage> Lowering::run() {
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const ir::Node& node = graph.nodes[index];
     check_interrupt();
+    if (lowered_early.contains(index)) continue;
     naming_errors(
         [&] { return node.label(); },
         [&] {
@@ -316,6 +267,7 @@ std::vector<Stage> Lowering::run() {
           } else if (const auto* attend = node.op->as<ir::Attention>()) {
             stages.push_back(lower_attention(*this, node, *attend));
           } else if (Route route = lower_node(node); !route.empty()) {
+            if (node.op->as<ir::Elementwise>()) map_stages.emplace(result, stages.size());
             stages.push_back({std::move(route)});
           }
         });

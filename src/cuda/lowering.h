@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "cuda/homes.h"
@@ -49,6 +50,16 @@ class Lowering {
   /// The same, laid out so that a transposition that alone reads it gives a contiguous tensor.
   const Operand& place_for_reader(ir::ValueId id);
 
+  /// On which side of a convolution's result others may lie. A concatenation takes the other side, or both.
+  enum class Room { none, before, after, any };
+  Room room_beside(ir::ValueId id) const;
+  /// Places such results side by side along their channels, and gives them as one tensor.
+  Operand place_together(std::span<const ir::ValueId> ids);
+
+  /// The nodes that were lowered together with an earlier one that is not their neighbour.
+  std::set<size_t> lowered_early;
+  /// The stage that makes each elementwise result, which a product may take into its own.
+  std::map<ir::ValueId, size_t> map_stages;
   /// Rows that were flattened from [N, C, spatial...] but left channels-last, with that shape. The one product that
   /// reads them reorders its weights to match.
   std::map<ir::ValueId, Sizes> flattened;
@@ -65,7 +76,7 @@ class Lowering {
   std::vector<Stage> run();
 
  private:
-  /// Where `id` goes in the concatenation that it is part of, if its rows are whole vectors along `inner_axis` there.
+  /// Where `id` goes in the concatenation that it is part of, if that suits a layout with `inner_axis` innermost.
   std::optional<Operand> place_at_home(ir::ValueId id, int inner_axis);
   Route lower_node(const ir::Node& node);
   Route lower_concat(const ir::Node& node, int64_t axis);
@@ -117,5 +128,7 @@ Stage lower_attention(Lowering& lowering, const ir::Node& node, const ir::Attent
 /// Lowers the convolution or product at `index`, perhaps together with the next node, and moves `index` to the last
 /// node that it took.
 Stage lower_product(Lowering& lowering, size_t& index);
+/// Lowers the node at `index` together with the later convolutions of its input, if any can join it.
+std::optional<Stage> lower_siblings(Lowering& lowering, size_t index);
 
 }  // namespace burnish::cuda

@@ -63,9 +63,7 @@ std::optional<Route> two_step_route(const Target& target, const ir::Normalize& o
     operands.push_back(
         dense_operand(statistic->memory, DType::f32, shape).transposed(inverse_order(arrangement.order)));
   }
-  std::vector<ir::Expr> terms(inputs.size(), ir::Expr::real(0, DType::f32));
-  for (const ir::Term& term : op.epilogue.terms())
-    if (term.fn == ir::Fn::input) terms[term.integer] = ir::Expr::input(term.integer, term.dtype);
+  std::vector<ir::Expr> terms = shifted_inputs(op.epilogue, inputs.size(), 0);
   const auto input = [](size_t index) { return ir::Expr::input(index, DType::f32); };
   const ir::Expr normalised = ir::Expr::call(
       ir::Fn::mul, {ir::Expr::call(ir::Fn::sub, {input(0), input(inputs.size())}), input(inputs.size() + 1)});

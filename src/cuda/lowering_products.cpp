@@ -1,204 +1,15 @@
 // Lowers convolutions and products, alone and in the groups that some kernel can fuse.
 #include <algorithm>
+#include <utility>
 
-#include "cuda/lowering.h"
-#include "cuda/tactics/filters.h"
-#include "cuda/tactics/tactics.h"
+#include "cuda/product_routes.h"
+#include "ir/ops/elementwise.h"
 #include "ir/ops/product.h"
 
 namespace burnish::cuda {
 namespace {
 
-using Layers = std::vector<std::string>;
-
-Layers operator+(Layers a, const Layers& b) {
-  a.insert(a.end(), b.begin(), b.end());
-  return a;
-}
-
-Route operator+(Route a, const Route& b) {
-  a.insert(a.end(), b.begin(), b.end());
-  return a;
-}
-
-Tactic library(Tactic tactic) {
-  tactic.is_library = true;
-  return tactic;
-}
-
-Epilogue epilogue_of(const Lowering& lowering, const ir::Node& node, const Operand& y) {
-  const bool is_conv = node.op->as<ir::Conv>();
-  const auto arranged = [&](const Operand& operand) { return is_conv ? operand.moved_last(1) : operand; };
-  Epilogue epilogue{node.op->as<ir::Product>()->epilogue, {}, arranged(y)};
-  if (epilogue.expr.empty()) epilogue.expr = ir::Expr::input(0, lowering.graph.type(node.outputs[0]).dtype);
-  for (const ir::ValueId id : std::span(node.inputs).subspan(2))
-    epilogue.operands.push_back(arranged(lowering.operand(id).broadcast_like(y)));
-  return epilogue;
-}
-
-/// Each input of an epilogue, as an expression, moved `shift` places on.
-std::vector<ir::Expr> inputs_of(const Epilogue& epilogue, int shift) {
-  std::vector<ir::Expr> inputs(epilogue.operands.size() + 1, ir::Expr::real(0, DType::f32));
-  for (const ir::Term& term : epilogue.expr.terms())
-    if (term.fn == ir::Fn::input && term.integer + shift >= 0)
-      inputs[term.integer] = ir::Expr::input(term.integer + shift, term.dtype);
-  return inputs;
-}
-
 ir::Expr zero(DType dtype) { return is_float(dtype) ? ir::Expr::real(0, dtype) : ir::Expr::integer(0, dtype); }
-
-void allow_tf32(const Target& target, ConvProblem& problem, const Layers& layers) {
-  const auto is_kept = [&](const std::string& layer) { return target.tf32_except->contains(layer); };
-  problem.tf32 = target.tf32_except && problem.main.w.dtype == DType::f32 && problem.main.w.is_constant() &&
-                 !problem.is_depthwise() && std::ranges::none_of(layers, is_kept);
-  if (problem.tf32) problem.main.w = rounded_to_tf32(problem.main.w);
-}
-
-/// Whether tensor cores multiply it as floats of 16 bits.
-bool has_16bit_factors(const Target& target, const ConvProblem& problem) {
-  return size_of(problem.main.w.dtype) == 2 && target.gpu.multiplies(problem.main.w.dtype);
-}
-
-/// Places the node's result, and describes it as a convolution.
-ConvProblem problem_of(Lowering& lowering, const ir::Node& node) {
-  const Operand x = lowering.operand(node.inputs[0]), w = lowering.operand(node.inputs[1]);
-  const auto* conv = node.op->as<ir::Conv>();
-  const Operand& y = lowering.place(node.outputs[0], conv, true);
-  ConvProblem problem{.epilogue = epilogue_of(lowering, node, y),
-                      .factor = lowering.graph.values[node.inputs[1]].storage};
-  if (conv) {
-    problem.main = {x.moved_last(1), w.moved_last(1),
-                    make_window(x, y, {w.shape.begin() + 2, w.shape.end()}, conv->sliding)};
-    problem.groups = conv->groups;
-  } else if (const auto found = lowering.flattened.find(node.inputs[0]); found != lowering.flattened.end()) {
-    Sizes shape = found->second;
-    shape[0] = w.shape[0];
-    problem.main = {x, filter_matrix(w.viewed(ir::Reshape(ir::to_shape(shape)).view(w).value()).moved_last(1))};
-  } else {
-    problem.main = {x, w.viewed({{w.shape.end() - 2, w.shape.end()}, {w.strides.end() - 2, w.strides.end()}, w.offset},
-                                w.varying >> (w.rank() - 2))};
-  }
-  problem.main.is_sparse = lowering.has_sparse_weights(node);
-  allow_tf32(lowering.target, problem, node.layers);
-  return problem;
-}
-
-/// The type that `x` is multiplied in, by weights of `dtype`.
-DType input_type(const Operand& x, DType dtype) { return ir::is_8bit(dtype) ? x.dtype : dtype; }
-
-/// Copies an input and its weights, where they need it, into the types and layouts that fast kernels want.
-void prepare(const Target& target, ConvInput& input, DType dtype, Route& route) {
-  const Operand &x = input.x, &w = input.w;
-  const DType x_type = input_type(x, dtype);
-  if (x.count() > 0 && (x.dtype != x_type || x.is_callers() || !MatrixLayout(x, false).is_vector_rows(x_type)))
-    route.push_back(repack(target, input.x, new_rows(x_type, x)));
-  if (!w.is_constant() &&
-      (w.dtype != dtype || w.is_callers() || w.offset != 0 || w.strides != contiguous_strides(w.shape)))
-    route.push_back(repack(target, input.w, new_operand(dtype, w.shape, w.varying)));
-}
-
-void prepare(const Target& target, ConvProblem& problem, Route& route) {
-  prepare(target, problem.main, problem.factor, route);
-  if (problem.joined) prepare(target, *problem.joined, problem.factor, route);
-}
-
-/// Windows that tile a thin input, as a vision transformer's do, are best copied out as the rows of a plain product.
-void cut_patches(const Target& target, ConvProblem& problem, Route& route) {
-  ConvInput& input = problem.main;
-  const WindowAxis &h = input.window.h, &w = input.window.w;
-  const auto tiles = [](const WindowAxis& a) {
-    return a.size == a.stride && a.dilation == 1 && a.before == 0 && a.span(a.out) <= a.in;
-  };
-  if (input.x.rank() != 4 || input.channels() >= 8 || input.window.taps() == 1 || !tiles(h) || !tiles(w) ||
-      problem.groups != 1 || !input.w.is_constant() || !problem.has_fixed_filters())
-    return;
-  const Sizes& from = input.x.strides;
-  const Sizes shape{problem.images(), h.out, w.out, input.channels(), h.size, w.size};
-  const Operand rows =
-      new_operand(input_type(input.x, problem.factor), {shape[0], h.out, w.out, input.channels() * input.window.taps()},
-                  input.x.varying, 3, true);
-  route.push_back(copy_step(
-      target,
-      input.x.viewed({shape, {from[0], from[1] * h.size, from[2] * w.size, from[3], from[1], from[2]}, input.x.offset},
-                     input.x.varying),
-      rows.viewed(ir::Reshape(ir::to_shape(shape)).view(rows).value(), rows.varying)));
-  const Sizes filters{problem.filters(), 1, 1, rows.shape.back()};
-  input = {rows,
-           dense_operand(filter_matrix(input.w.transposed({0, 3, 1, 2})).memory, input.w.dtype, filters),
-           {{}, h.over_output(), w.over_output()}};
-}
-
-Step conv_step(const ConvProblem& problem, const Layers& layers, std::vector<Tactic> tactics) {
-  const Work work{problem.main.w.dtype, 2.0 * problem.rows() * problem.filters() * problem.depth(),
-                  1.0 * problem.bytes()};
-  return {problem.text(), layers, std::move(tactics), work};
-}
-
-Step pair_step(const ConvProblem& first, const ConvProblem& second, int64_t bytes, const Layers& layers,
-               Tactic tactic) {
-  Step step = conv_step(first, layers, {std::move(tactic)});
-  const Step rest = conv_step(second, {}, {});
-  step.key += rest.key;
-  step.work.operations += rest.work.operations;
-  step.work.bytes = static_cast<double>(bytes);
-  return step;
-}
-
-Route stem_route(const Target& target, const ConvProblem& problem, const Layers& layers) {
-  return {conv_step(
-      problem, layers,
-      {make_tactic("stem", conv_stem, target, problem), make_tactic("lines", conv_wgmma_stem, target, problem)})};
-}
-
-Route conv_route(const Target& target, ConvProblem problem, const Layers& layers) {
-  if (is_stem(target, problem)) return stem_route(target, problem, layers);
-  Route route;
-  cut_patches(target, problem, route);
-  prepare(target, problem, route);
-  const auto shared = std::make_shared<const ConvProblem>(std::move(problem));
-  std::vector<Tactic> tactics;
-  for (const auto& [name, function] : {std::pair("resident", &conv_resident),
-                                       {"wgmma", conv_wgmma},
-                                       {"split", conv_wgmma_split},
-                                       {"patches", conv_wgmma_patches},
-                                       {"tiled", conv_tiled},
-                                       {"depthwise", conv_depthwise},
-                                       {"simt", conv_simt}})
-    tactics.push_back(make_tactic(name, function, target, shared));
-  if (shared->main.is_sparse) tactics.push_back(make_tactic("sparse", conv_wgmma_sparse, target, shared));
-  if (!shared->tf32) {  // they would compute in f32, and lose
-    tactics.push_back(library(make_tactic("cudnn", conv_cudnn, target, shared)));
-    tactics.push_back(library(make_tactic("cublaslt", conv_cublaslt, target, shared)));
-  }
-  route.push_back(conv_step(*shared, layers, std::move(tactics)));
-  return route;
-}
-
-/// A convolution and its max pool as one step, if some kernel can do that.
-std::optional<Route> pooled_route(const Target& target, ConvProblem problem, const Layers& layers) {
-  if (is_stem(target, problem)) return stem_route(target, problem, layers);
-  Route route;
-  prepare(target, problem, route);
-  if (!fits_patches(target, problem)) return std::nullopt;
-  return route + Route{conv_step(problem, layers, {make_tactic("patches", conv_wgmma_patches, target, problem)})};
-}
-
-/// The two as one step, if they are an expansion and its depthwise convolution.
-std::optional<Route> expanded_route(const Target& target, ExpandedProblem problem, const Layers& layers) {
-  ConvProblem& expand = problem.expand;
-  const Operand& wide = expand.epilogue.y;
-  const auto is_wide = [&](const Operand& operand) { return operand.memory == wide.memory; };
-  if (!expand.main.window.is_pointwise() || expand.groups != 1 || !expand.has_fixed_filters() ||
-      !expand.main.w.is_constant() || !has_16bit_factors(target, expand) || expand.main.channels() % 8 != 0 ||
-      !expand.epilogue.is_by_filter() || wide.dtype != expand.main.w.dtype || !problem.depthwise.is_depthwise() ||
-      !is_wide(problem.depthwise.main.x) || std::ranges::any_of(problem.depthwise.epilogue.operands, is_wide))
-    return std::nullopt;
-  Route route;
-  prepare(target, expand, route);
-  return route +
-         Route{pair_step(expand, problem.depthwise, expand.bytes() + problem.depthwise.bytes() - 2 * wide.bytes(),
-                         layers, make_tactic("expanded", conv_expanded, target, problem))};
-}
 
 Route batched_route(Lowering& lowering, const ir::Node& node) {
   const Operand& y = lowering.place_for_reader(node.outputs[0]);
@@ -217,8 +28,8 @@ Route batched_route(Lowering& lowering, const ir::Node& node) {
 /// A product with nothing to sum is its epilogue of zero.
 Route empty_sum_route(Lowering& lowering, const ir::Node& node) {
   const Epilogue epilogue = epilogue_of(lowering, node, lowering.place(node.outputs[0], false));
-  std::vector<ir::Expr> inputs = inputs_of(epilogue, -1);
-  inputs[0] = zero(inputs_of(epilogue, 0)[0].dtype());
+  std::vector<ir::Expr> inputs = epilogue.inputs(-1);
+  inputs[0] = zero(epilogue.inputs(0)[0].dtype());
   return {
       elementwise_step(lowering.target, epilogue.expr.substitute(inputs), epilogue.operands, epilogue.y, node.layers)};
 }
@@ -257,8 +68,8 @@ std::optional<ConvProblem> join(const Target& target, const ConvProblem& shortcu
     return std::nullopt;
 
   // The shortcut's result gives way to what its own epilogue adds, whose operands go last.
-  std::vector<ir::Expr> inputs = inputs_of(main.epilogue, 0), added = inputs_of(shortcut.epilogue, operands.size() - 1);
-  const std::vector<ir::Expr> moved_down = inputs_of(main.epilogue, -1);
+  std::vector<ir::Expr> inputs = main.epilogue.inputs(0), added = shortcut.epilogue.inputs(operands.size() - 1);
+  const std::vector<ir::Expr> moved_down = main.epilogue.inputs(-1);
   std::copy(moved_down.begin() + index, moved_down.end(), inputs.begin() + index);
   added[0] = ir::Expr::real(-0.0, rest.dtype());  // adding this changes nothing, so it compiles to nothing
   inputs[index] = rest.substitute(added);
@@ -352,45 +163,61 @@ void take_pointwise(Lowering& lowering, size_t& index, Group& group) {
   if (!next.op->as<ir::Product>() || next.inputs[0] != wide || !has_work(graph, next) || is_batched(graph, next) ||
       !group.problem.main.window.is_pointwise())
     return;
-  ChainProblem problem{group.problem, problem_of(lowering, next), lowering.uses.sole_consumer(wide) < 0};
+  const ChainProblem problem{group.problem, problem_of(lowering, next), lowering.uses.sole_consumer(wide) < 0};
   // A layer that widens is more likely to gain from what follows it.
   if (problem.second.filters() > problem.first.filters()) return;
-  Route route;
-  prepare(target, problem.first, route);
-  // With fewer rows, a chain's tiles would leave most of the GPU idle.
-  const bool is_large = problem.first.rows() >= 64 * target.gpu.sm_count;
-  if (!(is_large ? fits_chain : fits_resident_pair)(target, problem)) return;
-  route.push_back(pair_step(problem.first, problem.second, problem.bytes(), group.layers + next.layers,
-                            is_large ? make_tactic("chain", conv_wgmma_chain, target, problem)
-                                     : make_tactic("pair", conv_resident_pair, target, problem)));
-  route.back().key += problem.keeps_first ? " kept" : "";
-  group.add(next, route, conv_route(target, problem.second, next.layers));
+  const std::optional<Route> route = chained_route(target, problem, group.layers + next.layers);
+  if (!route) return;
+  group.add(next, *route, conv_route(target, problem.second, next.layers));
   ++index;
 }
 
-}  // namespace
-
-Step matmul_step(const Target& target, const MatMulProblem& problem, std::vector<std::string> layers) {
-  const Operand& y = problem.epilogue.y;
-  return make_step("matmul " + problem.epilogue.text(), {problem.a, problem.b}, y, std::move(layers),
-                   {make_tactic("simt", matmul_simt, target, problem),
-                    library(make_tactic("cublaslt", matmul_cublaslt, target, problem))},
-                   Work{problem.b.dtype, 2.0 * y.count() * problem.a.shape.back()});
+/// Adds a route that computes the product's input on the way in. That is the result of the elementwise node before it,
+/// whose stage then becomes part of this one, or else a tensor that has to be repacked. `alone` is the product's own
+/// route, with which the last one starts.
+void take_prologue(Lowering& lowering, size_t index, const ConvProblem& problem, const Route& alone, Stage& routes) {
+  const ir::Node& node = lowering.graph.nodes[index];
+  const ir::ValueId id = node.inputs[0];
+  const Operand& x = lowering.operand(id);
+  const Route rest(routes.back().begin() + std::ssize(alone), routes.back().end());
+  const auto map = lowering.map_stages.find(id);
+  if (map != lowering.map_stages.end() && lowering.uses.consumers[id][0] == index &&
+      std::ranges::count(node.inputs, id) == 1) {
+    const ir::Node& maker = lowering.graph.nodes[lowering.uses.producer[id]];
+    const Epilogue prologue =
+        Epilogue::without_sum(maker.op->as<ir::Elementwise>()->expr, lowering.inputs_of(maker), x);
+    const PrologueProblem fused{problem, as_rows(node, prologue), lowering.uses.sole_consumer(id) < 0};
+    if (const std::optional<Route> route = prologue_route(lowering.target, fused, maker.layers + node.layers)) {
+      const Route before = std::exchange(lowering.stages[map->second], {})[0];
+      for (Route& other : routes) other = before + other;
+      routes.insert(routes.begin(), *route + rest);
+      return;
+    }
+  }
+  if (alone.size() == 1) return;
+  const Epilogue copy = Epilogue::without_sum(ir::Expr::input(0, x.dtype), {&x, 1}, x);
+  if (const std::optional<Route> route = prologue_route(lowering.target, {problem, as_rows(node, copy)}, node.layers))
+    routes.insert(routes.begin(), *route + rest);
 }
+
+}  // namespace
 
 Stage lower_product(Lowering& lowering, size_t& index) {
   const ir::Node& node = lowering.graph.nodes[index];
   const size_t first = index;
   if (!has_work(lowering.graph, node)) return {empty_sum_route(lowering, node)};
   if (is_batched(lowering.graph, node)) return {batched_route(lowering, node)};
-  Group group{problem_of(lowering, node), node.layers};
-  group.routes = {conv_route(lowering.target, group.problem, node.layers)};
+  if (std::optional<Stage> stage = lower_siblings(lowering, index)) return *std::move(stage);
+  ConvProblem problem = problem_of(lowering, node);
+  const Route alone = conv_route(lowering.target, problem, node.layers);
+  Group group{problem, node.layers, {alone}};
   if (!take_pool(lowering, index, group) && !take_depthwise(lowering, index, group)) {
     take_main_branch(lowering, index, group);
     take_pointwise(lowering, index, group);
   }
-  if (index == first && node.op->as<ir::MatMul>() && group.routes[0].size() == 1)
-    lowering.linears.emplace(first, Lowering::Linear{lowering.stages.size(), std::move(group.problem)});
+  take_prologue(lowering, first, problem, alone, group.routes);
+  if (node.op->as<ir::MatMul>() && group.routes.size() == 1 && alone.size() == 1)
+    lowering.linears.emplace(first, Lowering::Linear{lowering.stages.size(), std::move(problem)});
   return std::move(group.routes);
 }
 

@@ -83,6 +83,8 @@ struct Operand : ir::Strided {
   Operand transposed(const Sizes& order) const;
   /// Moves `axis` to the end: `moved_last(1)` lists an [N, C, H, W] tensor's axes as [N, H, W, C].
   Operand moved_last(int axis) const;
+  /// Its last axis, at the start of the others.
+  Operand first_row() const { return viewed({{shape.back()}, {strides.back()}, offset}); }
   /// Everything that a kernel's speed depends on, but for the sizes that vary.
   std::string text() const;
   /// Tells one view of a constant from every other.

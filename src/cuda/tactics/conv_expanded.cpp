@@ -16,12 +16,6 @@ struct Geometry {
   double expand_cost, depthwise_cost;
 };
 
-double instruction_count(const ir::Expr& expr) {
-  double count = 1;
-  for (const ir::Term& term : expr.terms()) count += ir::needs_floats(term.fn) ? 8 : arity(term.fn) == 2;
-  return count;
-}
-
 struct Config {
   int filter_tiles, groups, warps;
   /// A thread's tile, and a block's.

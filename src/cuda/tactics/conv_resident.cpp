@@ -143,11 +143,7 @@ Launch Config::launch(const Target& target, const ConvProblem& problem) const {
   return kernel.finish({grid({problem, block_filters()}), warps() * 32, 2, shared_bytes, cluster});
 }
 
-}  // namespace resident
-
 namespace {
-
-using namespace resident;
 
 std::vector<Tile> tiles_for(const Geometry& geometry) {
   constexpr int kMostPixels = 256;
@@ -193,21 +189,21 @@ void add_splits(const GpuSpec& gpu, const Geometry& geometry, Config config, int
 
 }  // namespace
 
-Candidates conv_resident(const Target& target, const ConvProblem& problem) {
-  const auto suits = [](const ConvInput& input) { return input.w.is_constant() && input.window.is_planar(); };
-  if (!problem.suits_tensor_cores(target.gpu) || !Bands::suit(problem) || problem.pool || !suits(problem.main) ||
-      (problem.joined && !suits(*problem.joined)))
-    return {};
-  const GpuSpec& gpu = target.gpu;
-  if (!target.settings.empty())
-    return revived<Config>(target, problem, [&](Config& config) {
-      const Geometry geometry(problem, config.block_filters());
-      const int64_t blocks = element_count(config.grid(geometry));
-      if (blocks > UINT16_MAX || (config.direct && !geometry.can_load_directly) || !config.derive(gpu, geometry))
-        return false;
-      config.predict(gpu, geometry, blocks);
-      return true;
-    });
+bool suits(const GpuSpec& gpu, const ConvProblem& problem) {
+  const auto is_plain = [](const ConvInput& input) { return input.w.is_constant() && input.window.is_planar(); };
+  return problem.suits_tensor_cores(gpu) && Bands::suit(problem) && !problem.pool && is_plain(problem.main) &&
+         (!problem.joined || is_plain(*problem.joined));
+}
+
+bool Config::complete(const GpuSpec& gpu, const ConvProblem& problem) {
+  const Geometry geometry(problem, block_filters());
+  const int64_t blocks = element_count(grid(geometry));
+  if (blocks > UINT16_MAX || (direct && !geometry.can_load_directly) || !derive(gpu, geometry)) return false;
+  predict(gpu, geometry, blocks);
+  return true;
+}
+
+std::vector<Config> all_configs(const GpuSpec& gpu, const ConvProblem& problem) {
   std::vector<Config> configs;
   for (const int filter_tiles : {1, 2, 4})
     for (const int filter_warps : {1, 2, 3, 4, 6, 8}) {
@@ -221,7 +217,17 @@ Candidates conv_resident(const Target& target, const ConvProblem& problem) {
             add_splits(gpu, geometry, config, blocks, configs);
         }
     }
-  return shortlist(target, problem, std::move(configs), 18, 3);
+  return configs;
+}
+
+}  // namespace resident
+
+Candidates conv_resident(const Target& target, const ConvProblem& problem) {
+  if (!resident::suits(target.gpu, problem)) return {};
+  if (!target.settings.empty())
+    return revived<resident::Config>(target, problem,
+                                     [&](resident::Config& config) { return config.complete(target.gpu, problem); });
+  return shortlist(target, problem, resident::all_configs(target.gpu, problem), 18, 3);
 }
 
 }  // namespace burnish::cuda

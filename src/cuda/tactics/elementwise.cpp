@@ -40,12 +40,7 @@ Candidates elementwise(const Target& target, const ir::Expr& expr, const std::ve
     bytes += input.distinct_bytes();
   }
   align_axes(operands);
-
-  // An epilogue's input 0 is its sum, which is absent here.
-  std::vector<ir::Expr> shifted(inputs.size(), ir::Expr::real(0, DType::f32));
-  for (const ir::Term& term : expr.terms())
-    if (term.fn == ir::Fn::input) shifted[term.integer] = ir::Expr::input(term.integer + 1, term.dtype);
-  const Epilogue epilogue{expr.substitute(shifted), {operands.begin() + 1, operands.end()}, operands[0]};
+  const Epilogue epilogue = Epilogue::without_sum(expr, std::span(operands).subspan(1), operands[0]);
 
   const MatrixLayout layout(epilogue.y, true);
   const auto is_transposed = [](const Operand& input) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "cuda/tactic.h"
+#include "cuda/tactics/filters.h"
 
 namespace burnish::cuda {
 namespace {
@@ -34,15 +35,10 @@ bool collect_addends(const Terms& terms, int index, Sizes& inputs) {
 
 /// The first row of a constant, as a constant of its own.
 Operand packed_row(const Operand& constant, DType dtype) {
-  const Operand row = constant.viewed({{constant.shape.back()}, {constant.strides.back()}, constant.offset});
+  const Operand row = constant.first_row();
   const std::string packing = fmt::format("{} row {}", row.view_name(), to_string(dtype));
-  return packed_operand(row.memory->source, packing, dtype, row.shape, [row, dtype] {
-    const Tensor whole = row.memory->pack();
-    Tensor packed(dtype, row.shape);
-    packed.copy_from(
-        Tensor::view(whole.data<char>() + Argument::of(row).byte_offset, row.dtype, row.shape, {}, row.strides));
-    return packed;
-  });
+  return packed_operand(row.memory->source, packing, dtype, row.shape,
+                        [row, dtype] { return host_view(row).to(dtype); });
 }
 
 std::optional<Operand> as_bias(const Operand& operand, DType dtype) {

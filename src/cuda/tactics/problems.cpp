@@ -38,6 +38,20 @@ std::string Window::text(const std::function<std::string(int64_t)>& varying) con
   return fmt::format(FMT_COMPILE("Window<{}, {}, {}>"), axes[0], axes[1], axes[2]);
 }
 
+std::vector<ir::Expr> shifted_inputs(const ir::Expr& expr, size_t count, int shift) {
+  std::vector<ir::Expr> inputs(count, ir::Expr::real(0, DType::f32));
+  for (const ir::Term& term : expr.terms())
+    if (term.fn == ir::Fn::input && term.integer + shift >= 0)
+      inputs[term.integer] = ir::Expr::input(term.integer + shift, term.dtype);
+  return inputs;
+}
+
+Epilogue Epilogue::without_sum(const ir::Expr& expr, std::span<const Operand> inputs, const Operand& y) {
+  Epilogue epilogue{expr.substitute(shifted_inputs(expr, inputs.size(), 1)), {}, y};
+  for (const Operand& input : inputs) epilogue.operands.push_back(input.broadcast_like(y));
+  return epilogue;
+}
+
 bool Epilogue::is_by_filter() const {
   return std::ranges::all_of(operands, [](const Operand& operand) {
     return operand.is_constant() && std::ranges::all_of(MatrixLayout(operand, false).strides, std::logical_not{});
@@ -89,6 +103,12 @@ bool ChainProblem::is_plain(const GpuSpec& gpu) const {
   const auto is_wide = [&](const Operand& operand) { return operand.memory == wide.memory; };
   return is_pointwise(first) && is_pointwise(second) && second.main.x.is_same_as(wide) &&
          std::ranges::none_of(second.epilogue.operands, is_wide);
+}
+
+int64_t PrologueProblem::bytes() const {
+  int64_t total = product.bytes() - (keeps_input ? 0 : product.main.x.bytes());
+  for (const Operand& operand : prologue.operands) total += operand.distinct_bytes();
+  return total;
 }
 
 std::string ConvProblem::text() const {

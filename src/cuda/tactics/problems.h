@@ -40,6 +40,9 @@ struct Window {
   std::string text(const std::function<std::string(int64_t)>& varying = [](int64_t) { return "?"; }) const;
 };
 
+/// The `count` inputs of `expr`, as expressions of their own types, moved `shift` places on.
+std::vector<ir::Expr> shifted_inputs(const ir::Expr& expr, size_t count, int shift);
+
 /// What becomes of each sum: `expr` of the sum (input 0) and `operands` (inputs 1 on), stored in `y`.
 struct Epilogue {
   /// Never empty.
@@ -48,6 +51,11 @@ struct Epilogue {
   std::vector<Operand> operands;
   Operand y;
 
+  /// For `expr` of `inputs`, which broadcast to `y`. It ignores its sum.
+  static Epilogue without_sum(const ir::Expr& expr, std::span<const Operand> inputs, const Operand& y);
+
+  /// Each of its inputs as an expression, moved `shift` places on.
+  std::vector<ir::Expr> inputs(int shift) const { return shifted_inputs(expr, operands.size() + 1, shift); }
   /// Whether every operand is a constant that depends on the last axis alone.
   bool is_by_filter() const;
   std::string text() const;
@@ -119,6 +127,16 @@ struct ChainProblem {
   /// result as it is and as nothing but its input.
   bool is_plain(const GpuSpec& gpu) const;
   int64_t bytes() const { return first.bytes() + second.bytes() - (keeps_first ? 1 : 2) * first.epilogue.y.bytes(); }
+};
+
+/// A product, and the elementwise expression that makes its input.
+struct PrologueProblem {
+  ConvProblem product;
+  Epilogue prologue;
+  /// Whether anything else reads that input.
+  bool keeps_input = false;
+
+  int64_t bytes() const;
 };
 
 /// a [batch..., M, K] and b [batch..., N, K], already broadcast, give [batch..., M, N].

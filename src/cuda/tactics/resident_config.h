@@ -74,9 +74,15 @@ struct Config {
   /// Fills in the rest. False if the configuration does not fit.
   bool derive(const GpuSpec& gpu, const Geometry& geometry);
   void predict(const GpuSpec& gpu, const Geometry& geometry, int64_t blocks);
+  /// Does both, for a problem of any size.
+  bool complete(const GpuSpec& gpu, const ConvProblem& problem);
   /// Adds all but the shape of the launch.
   void describe(KernelBuilder& kernel, const ConvProblem& problem) const;
   Launch launch(const Target& target, const ConvProblem& problem) const;
 };
+
+bool suits(const GpuSpec& gpu, const ConvProblem& problem);
+/// Those that fit, and have few enough blocks to be worth timing.
+std::vector<Config> all_configs(const GpuSpec& gpu, const ConvProblem& problem);
 
 }  // namespace burnish::cuda::resident

@@ -22,6 +22,13 @@ inline double overlapped_time(const GpuSpec& gpu, double cycles, int64_t bytes) 
   return kLaunchMicroseconds + std::max(arithmetic, traffic) + 0.2 * std::min(arithmetic, traffic);
 }
 
+/// Roughly, for each element.
+inline double instruction_count(const ir::Expr& expr) {
+  double count = 1;
+  for (const ir::Term& term : expr.terms()) count += ir::needs_floats(term.fn) ? 8 : arity(term.fn) == 2;
+  return count;
+}
+
 /// The distinct tile sizes up to `most` that cut `size` into nearly equal parts, ascending.
 inline Sizes even_tiles(int64_t size, int64_t most) {
   Sizes tiles;

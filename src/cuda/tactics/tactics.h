@@ -22,6 +22,10 @@ Candidates conv_resident(const Target& target, const ConvProblem& problem);
 Candidates conv_resident_pair(const Target& target, const ChainProblem& problem);
 /// Whether that takes the problem.
 bool fits_resident_pair(const Target& target, const ChainProblem& problem);
+/// One such problem, whose blocks compute their input as they load it.
+Candidates conv_resident_prologue(const Target& target, const PrologueProblem& problem);
+/// Whether that may have a candidate.
+bool suits_resident_prologue(const Target& target, const PrologueProblem& problem);
 /// Large problems on Hopper: a persistent implicit GEMM on the copy engine and wgmma.
 Candidates conv_wgmma(const Target& target, const ConvProblem& problem);
 /// The same for problems with few tiles, where a cluster splits each sum.

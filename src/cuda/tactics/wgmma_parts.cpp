@@ -10,9 +10,9 @@ namespace burnish::cuda {
 namespace {
 
 /// Whether the copy engine can move the operand's rows.
-bool is_mappable(const Operand& operand) {
+bool is_mappable(const Operand& operand, bool written = false) {
   return size_of(operand.dtype) <= 4 && !operand.is_callers() &&
-         MatrixLayout(operand, false).is_vector_rows(operand.dtype);
+         MatrixLayout(operand, written).is_vector_rows(operand.dtype);
 }
 
 /// The upper corner of the box of window origins, relative to the input's last pixel.
@@ -104,7 +104,7 @@ Results::Results(const ConvProblem& problem, int tile_filters) {
   const Epilogue& epilogue = problem.epilogue;
   const int element = size_of(epilogue.y.dtype);
   // Unless results are of 16 bits, the filters have to be dealt to suit.
-  is_staged = !problem.pool && is_mappable(epilogue.y) && (element == 2 || problem.main.w.is_constant());
+  is_staged = !problem.pool && is_mappable(epilogue.y, true) && (element == 2 || problem.main.w.is_constant());
   run = is_staged || problem.pool ? 4 / element : 2;
   // A box's rows are of 128 bytes, or of 64 where that fits the tile better.
   box_columns = tile_filters % (32 * run) == 0 || run == 1 ? 32 * run : 16 * run;

@@ -119,6 +119,11 @@ TEST(Lowering, PlansTheRandomGraphsAndCompilesASample) {
   work_in_parallel(sample.size(), [&](size_t i) { EXPECT_TRUE(compiles(sample[i], kH100)); });
 }
 
+ir::Graph tactic_graph(std::string_view name) {
+  static const std::vector<OpCase> cases = tactic_cases();
+  return std::ranges::find(cases, name, &OpCase::name)->graph;
+}
+
 /// How many of the graph's stages have a candidate of that tactic.
 int64_t offers(const ir::Graph& graph, const GpuSpec& gpu, std::string_view tactic) {
   Catalogue catalogue(lower(graph, {gpu}), nullptr);
@@ -131,16 +136,13 @@ int64_t offers(const ir::Graph& graph, const GpuSpec& gpu, std::string_view tact
 }
 
 TEST(Lowering, OffersSparseTensorCoresOnlyForSparseWeightsOnHopper) {
-  const std::vector<OpCase> cases = tactic_cases();
-  const auto graph = [&](const char* name) { return std::ranges::find(cases, name, &OpCase::name)->graph; };
-  EXPECT_EQ(offers(graph("flattened_linear_sparse"), kH100, "sparse"), 1);
-  EXPECT_EQ(offers(graph("flattened_linear_sparse"), kA10, "sparse"), 0);
-  EXPECT_EQ(offers(graph("flattened_linear"), kH100, "sparse"), 0);
+  EXPECT_EQ(offers(tactic_graph("flattened_linear_sparse"), kH100, "sparse"), 1);
+  EXPECT_EQ(offers(tactic_graph("flattened_linear_sparse"), kA10, "sparse"), 0);
+  EXPECT_EQ(offers(tactic_graph("flattened_linear"), kH100, "sparse"), 0);
 }
 
 TEST(Lowering, OffersAttentionInsideItsProductUnlessThatHasAnotherReader) {
-  const std::vector<OpCase> cases = tactic_cases();
-  ir::Graph graph = std::ranges::find(cases, "linear_attention_128", &OpCase::name)->graph;
+  ir::Graph graph = tactic_graph("linear_attention_128");
   EXPECT_EQ(offers(graph, kH100, "attending"), 1);
   const auto attention = std::ranges::find_if(graph.nodes, [](const ir::Node& n) { return n.op->as<ir::Attention>(); });
   graph.outputs.push_back({"keys", attention->inputs[1]});
@@ -174,10 +176,38 @@ TEST(Lowering, BordersOfZeroFiltersAddNoStepAndKeepTensorCores) {
 }
 
 TEST(Lowering, ConcatenatesWithoutCopying) {
-  const std::vector<OpCase> cases = tactic_cases();
-  const auto found = std::ranges::find(cases, "concatenated_residual", &OpCase::name);
-  for (const ScheduledStep& step : plan_by_estimate(found->graph, {kH100}))
-    EXPECT_TRUE(step.tactic != "copy" || step.layers.empty()) << step.layers[0];
+  for (const char* name :
+       {"concatenated_residual", "siblings_0", "siblings_1", "siblings_2", "unaligned_parts", "heads_in_the_output"})
+    for (const ScheduledStep& step : plan_by_estimate(tactic_graph(name), {kH100}))
+      EXPECT_TRUE(step.tactic != "copy" || step.layers.empty()) << name << ": " << step.layers[0];
+}
+
+TEST(Lowering, JoinsSiblingsUnlessTheyLieInsideAConcatenation) {
+  const auto most_joined = [](const char* name) {
+    size_t most = 0;
+    for (const Stage& stage : lower(tactic_graph(name), {kH100})) most = std::max(most, stage[0].back().layers.size());
+    return most;
+  };
+  EXPECT_EQ(most_joined("siblings_0"), 3);
+  EXPECT_EQ(most_joined("siblings_1"), 2);
+  EXPECT_EQ(most_joined("siblings_2"), 3);
+}
+
+TEST(Lowering, OffersAPrologueUnlessAnEarlierStepReadsItsResult) {
+  const auto takes_two_layers = [](const ir::Graph& graph) {
+    return std::ranges::any_of(lower(graph, {kH100}), [](const Stage& stage) {
+      return stage[0][0].tactics[0].name == "prologue" && stage[0][0].layers.size() == 2;
+    });
+  };
+  for (const char* name : {"preactivated_3x3", "preactivated_deep", "preactivated_and_kept"})
+    EXPECT_TRUE(takes_two_layers(tactic_graph(name))) << name;
+
+  ir::Graph graph = tactic_graph("preactivated_and_kept");
+  const ir::ValueId x = graph.nodes[1].outputs[0];
+  graph.outputs.push_back({"negated", graph.call(ir::Fn::neg, {x})});
+  EXPECT_TRUE(takes_two_layers(graph));
+  std::rotate(graph.nodes.begin() + 2, graph.nodes.end() - 1, graph.nodes.end());
+  EXPECT_FALSE(takes_two_layers(graph));
 }
 
 }  // namespace

@@ -74,6 +74,7 @@ std::vector<std::pair<std::string, saved::Plan>> plans_with(Catalogue& catalogue
   for (int stage = 0; stage < base.stages_size(); ++stage)
     for (size_t route = 0; route < catalogue.stages()[stage].size(); ++route) {
       const Route& steps = catalogue.stages()[stage][route];
+      if (std::ranges::any_of(steps, [&](const Step& step) { return catalogue.estimates(step).empty(); })) continue;
       saved::Plan plan = base;
       saved::Stage& chosen = *plan.mutable_stages(stage);
       chosen.set_route(route);
@@ -155,14 +156,15 @@ std::vector<Variant> variants() {
     for (const char* tactic : tactics) all.emplace_back(variant).tactic = tactic;
   };
   for (const bool varies : {false, true})
-    add({"resident", "wgmma", "split", "patches", "chain", "expanded", "attention", "normalize", "softmax", "runs",
-         "tiled", "stem", "lines", "sparse", "attending", "pair", "depthwise", "simt", "reduce"},
+    add({"resident",  "wgmma",   "split",    "patches",   "chain", "expanded", "attention",
+         "normalize", "softmax", "runs",     "tiled",     "stem",  "lines",    "sparse",
+         "attending", "pair",    "prologue", "depthwise", "simt",  "reduce"},
         {.varies = varies});
-  add({"resident", "expanded", "attention", "tiled", "stem", "pair"}, {.features = 75});
+  add({"resident", "expanded", "attention", "tiled", "stem", "pair", "prologue"}, {.features = 75});
   add({"resident", "wgmma", "split", "patches", "chain", "expanded", "attention", "tiled", "stem", "lines", "sparse",
-       "attending", "pair"},
+       "attending", "pair", "prologue"},
       {.factor = DType::bf16});
-  add({"resident", "wgmma", "split", "patches", "chain", "tiled", "pair"}, {.factor = DType::f32});
+  add({"resident", "wgmma", "split", "patches", "chain", "tiled", "pair", "prologue"}, {.factor = DType::f32});
   add({"resident", "wgmma", "split", "patches", "chain", "tiled", "stem", "lines", "sparse", "depthwise", "pair"},
       {.factor = DType::i8});
   add({"resident", "wgmma", "split", "patches", "chain", "tiled", "sparse"}, {.factor = DType::f8e4m3});

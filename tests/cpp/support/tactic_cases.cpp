@@ -214,6 +214,58 @@ void add_tensor_core_cases(Cases& cases) {
   });
 }
 
+/// Products whose input an elementwise node makes.
+void add_prologue_cases(Cases& cases) {
+  const auto normed = [](B& b, const Sizes& shape) {
+    const Sizes by_channel{shape[1], 1, 1};
+    return b.add(ir::Elementwise(relu(in(0) * in(1) + in(2))),
+                 {features(b, shape), b.constant(by_channel), b.constant(by_channel)});
+  };
+  one(cases, "preactivated_3x3", [&](B& b) {
+    return hidden(
+        b, biased(b, normed(b, {2, 44, 13, 11}), {.weights = {40, 44, 3, 3}, .strides = {1, 2}, .before = {1, 1}}));
+  });
+  one(cases, "preactivated_deep",
+      [&](B& b) { return hidden(b, biased(b, normed(b, {1, 992, 7, 7}), {.weights = {128, 992, 1, 1}})); });
+  one(cases, "preactivated_and_kept", [&](B& b) {
+    const ValueId x = normed(b, {3, 100, 9, 7});
+    return b.conv(biased(b, x, {.weights = {72, 100, 1, 1}}), same3x3(100, 72), in(0) + in(1), {x});
+  });
+  one(cases, "gated_residual", [](B& b) {
+    const ValueId x = features(b, {3, 96, 14, 13}), gate = hidden(b, b.input({3, 96, 1, 1}));
+    return hidden(b, b.conv(b.graph.call(Fn::mul, {x, gate}), {.weights = {96, 96, 1, 1}}, in(0) + in(1), {x}));
+  });
+}
+
+/// Convolutions of one input, and parts that are made inside their concatenation.
+void add_branch_cases(Cases& cases) {
+  for (const int64_t place : {0, 1, 2})
+    one(cases, "siblings_" + std::to_string(place), [&](B& b) {
+      const ValueId x = features(b, {2, 40, 17, 15});
+      const auto branch = [&](int64_t filters) { return biased(b, x, {.weights = {filters, 40, 1, 1}}); };
+      const ValueId first = biased(b, branch(24), same3x3(32, 24)), direct = branch(48);
+      Values parts{first, biased(b, branch(16), same3x3(8, 16))};
+      parts.insert(parts.begin() + place, direct);
+      return hidden(b, b.add(pool(ir::PoolKind::average, {.weights = {2, 2}}), {b.add(ir::Concat(1), parts)}));
+    });
+  one(cases, "unaligned_parts", [](B& b) {
+    const ValueId x = features(b, {2, 32, 19, 17});
+    // The part that lies last is made first, so that writing past the end of another would show.
+    const ValueId last = b.conv(x, same3x3(13, 32)), middle = b.conv(x, {.weights = {26, 32, 1, 1}});
+    return hidden(
+        b, b.conv(b.add(ir::Concat(1), {biased(b, x, same3x3(26, 32)), middle, last}), {.weights = {24, 65, 1, 1}}));
+  });
+  one(cases, "heads_in_the_output", [](B& b) {
+    Values heads;
+    for (const int64_t side : {15, 4}) {
+      const ValueId scores = biased(b, features(b, {2, 32, side, side}), same3x3(3 * 7, 32));
+      const ValueId by_anchor = b.transpose(b.reshape(scores, {2, 3, 7, side, side}), {0, 3, 4, 1, 2});
+      heads.push_back(b.reshape(by_anchor, {2, side * side * 3, 7}));
+    }
+    return b.add(ir::Concat(1), heads);
+  });
+}
+
 /// Keeps two weights of each four channels, in all six ways. Some fours keep just one, or none.
 Tensor two_of_four(const Tensor& weights) {
   constexpr int kKept[] = {0b0011, 0b0101, 0b1001, 0b0110, 0b1010, 0b1100, 0b0001, 0b0010, 0b0100, 0b1000, 0};
@@ -251,6 +303,8 @@ std::vector<OpCase> tactic_cases(DType factor) {
   }
   add_convolutions(cases, "");
   add_tensor_core_cases(cases);
+  add_prologue_cases(cases);
+  add_branch_cases(cases);
   add_sparse_copies(cases, {"3x3_deep", "3x3_many_tiles", "3x3_strided", "pointwise_residual", "matrix_vector", "1d",
                             "shortcut_3", "linear_gelu", "flattened_linear", "linear_to_output"});
   for (OpCase& test : cases) passes::lower_precision(test.graph, factor);
