@@ -42,6 +42,8 @@ class Model:
     #: Whether eager PyTorch can beat a CUDA graph, and so is always timed.
     eager_is_peer: bool = False
     ranges: Ranges | None = None
+    #: Whether TorchScript may fuse concatenations, which takes it many minutes where they have dozens of parts.
+    peer_fuses_cat: bool = True
 
     def shape(self, batch: int, size: int) -> tuple[int, ...]:
         return batch, *self.channels, *[size] * self.sized_axes
@@ -74,7 +76,7 @@ OUTSIDE = {
     # The initial layer scale of 1e-6 would hide every block from the check of the output.
     "convnext_t": Model("ConvNeXt-T", _torchvision("convnext_tiny", layer_scale=0.1)),
     "swin_t": Model("Swin-T", _make("from_timm", "swin_tiny_patch4_window7_224")),
-    "densenet121": Model("DenseNet-121", _torchvision("densenet121")),
+    "densenet121": Model("DenseNet-121", _torchvision("densenet121"), peer_fuses_cat=False),
     "regnet_y": Model("RegNetY-3.2GF", _torchvision("regnet_y_3_2gf")),
     "retinanet": Model("RetinaNet", _make("RetinaNet"), 800),
     "deeplabv3": Model("DeepLabV3", _make("deeplabv3"), 520, inputs=_make("tinted_images")),

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import io
+import os
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
@@ -102,6 +103,8 @@ def _onnxruntime(network: torch.nn.Module, inputs: Inputs) -> Call:
 
 def _add_gpu_peers(peers: Peers, row: Row, network: torch.nn.Module, inputs: Inputs, with_compile: bool) -> None:
     def frozen() -> Call:
+        if not row.definition.peer_fuses_cat:
+            os.environ["PYTORCH_TENSOREXPR_DONT_FUSE"] = "cat"
         script = torch.jit.freeze(torch.jit.trace(network, inputs, check_trace=False))
         return _Graph(torch.jit.optimize_for_inference(script), inputs)
 

@@ -54,6 +54,7 @@ SETS = {
         *(Row("resnet50", batch, precision=each) for batch in (1, 128) for each in ("fp16", "bf16", "tf32", "int8")),
         *(Row(model, 128, precision=each) for model in ("vit_b16", "bert_base") for each in ("fp16", "fp8")),
         Row("bert_base", 128, precision="bf16"),
+        *(Row(model, batch, precision="fp32") for model in ("resnet50", "bert_base") for batch in (1, 128)),
     ],
     "pruned": _grid(PRUNED, 1, 128),
     "sparse": _grid(SPARSE, 1, 128),
