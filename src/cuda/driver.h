@@ -23,6 +23,7 @@ struct Driver {
   BURNISH_IMPORT(cuDevicePrimaryCtxRetain);
   BURNISH_IMPORT(cuCtxGetCurrent);
   BURNISH_IMPORT(cuCtxGetDevice);
+  BURNISH_IMPORT(cuCtxGetId);
   BURNISH_IMPORT(cuCtxPushCurrent);
   BURNISH_IMPORT(cuCtxPopCurrent);
   BURNISH_IMPORT(cuCtxSynchronize);

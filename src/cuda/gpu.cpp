@@ -104,7 +104,7 @@ Gpu::Scope::~Scope() {
 DeviceMemory Gpu::allocate(size_t bytes) const {
   const RelaxedCapture relaxed;
   CUdeviceptr address = 0;
-  check_allocation(driver().cuMemAlloc(&address, round_up(bytes + 1, kMemoryAlignment)), bytes);
+  check_allocation(driver().cuMemAlloc(&address, padded_bytes(bytes)), bytes);
   return {reinterpret_cast<char*>(address), [this, address](char*) {
             const Scope scope(*this);
             const RelaxedCapture relaxed;

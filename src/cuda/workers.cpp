@@ -1,5 +1,4 @@
 #include "cuda/workers.h"
-#include "burnish/interrupt.h"
 
 #include <sched.h>
 
@@ -8,6 +7,7 @@
 #include <vector>
 
 #include "base/parallel.h"
+#include "burnish/interrupt.h"
 
 namespace burnish::cuda {
 
