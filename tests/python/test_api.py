@@ -211,6 +211,15 @@ def test_progress_is_reported_and_can_cancel(device):
         signal.signal(signal.SIGINT, previous)
 
 
+def test_a_spent_time_budget_still_builds_and_caches_no_choice(device, tmp_path, monkeypatch):
+    monkeypatch.setenv("BURNISH_CACHE_DIR", str(tmp_path))
+    x = random(2, 4)
+    assert_close(burnish.build(layer_model(), device=device, time_budget=0)(x), layer_reference(x))
+    assert not list(tmp_path.glob("timings/*"))
+    with pytest.raises(burnish.Error, match="time budget must be a number of seconds from 0 up, not -1"):
+        burnish.build(layer_model(), device=device, time_budget=-1)
+
+
 def test_threads_share_an_engine(layer, device):
     def work(seed):
         x = random(seed % 3 + 1, 4) + seed
