@@ -5,23 +5,6 @@
 #include "cuda/kernel_builder.h"
 
 namespace burnish::cuda {
-namespace {
-
-/// The longest stretch of memory that holds a launch's constants. Weights and their biases are usually neighbours.
-std::span<const char> longest_constants(const Launch& launch, std::span<void* const> addresses) {
-  std::span<const char> longest, run;
-  for (size_t i = 0; i < addresses.size(); ++i) {
-    const Argument& argument = launch.arguments[i];
-    if (argument.memory->kind != Memory::Kind::constant || argument.byte_offset != 0) continue;
-    const auto* start = static_cast<const char*>(addresses[i]);
-    const bool follows = !run.empty() && start == run.data() + padded_bytes(run.size());
-    run = {follows ? run.data() : start, start + argument.memory->bytes};
-    if (run.size() > longest.size()) longest = run;
-  }
-  return longest;
-}
-
-}  // namespace
 
 Arena::Arena(std::span<const Launch* const> launches, bool hurry) {
   std::unordered_map<const Memory*, int> last_use;
@@ -90,11 +73,14 @@ void Sequence::add_prefetches() {
     Bound& asker = bound_[index];
     if (!asker.loaded.function) continue;
     if (left == 0 || user <= index) {
-      user = index + kDistance;
+      user = index + kDistance, left = 0;
       if (user >= size()) return;
-      const std::span<const char> weights = longest_constants(*bound_[user].loaded.launch, bound_[user].addresses);
-      next = weights.data();
-      left = std::min(weights.size(), gpu_->spec().l2_bytes / 2) / kVectorBytes * kVectorBytes;
+      for (size_t i = 0; i < bound_[user].addresses.size(); ++i) {
+        const Argument& argument = bound_[user].loaded.launch->arguments[i];
+        const int64_t bytes = std::min(argument.memory->bytes, gpu_->spec().l2_bytes / 2) / kVectorBytes * kVectorBytes;
+        if (argument.memory->kind == Memory::Kind::constant && argument.byte_offset == 0 && bytes > left)
+          next = static_cast<const char*>(bound_[user].addresses[i]), left = bytes;
+      }
     }
     const int64_t blocks = std::min<int64_t>(element_count(asker.loaded.launch->grid), gpu_->spec().sm_count);
     const int64_t bytes = std::min(left, blocks * kMostShare);
