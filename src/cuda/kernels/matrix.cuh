@@ -85,12 +85,6 @@ INLINE Extras<P, V> fetch_extras(const P& p, Index row, Index column) {
   return extras;
 }
 
-/// Applies the epilogue to V sums and stores them.
-template <class P, class Sum, int V>
-INLINE void finish(const P& p, const Sum (&sums)[V], Index row, Index column) {
-  p.y.store(row, column, p.compute(sums, fetch_extras<V>(p, row, column)));
-}
-
 /// The i-th of `count` pieces of work, in the direction that `Errands::goes_backwards` asks for.
 INLINE unsigned in_order(unsigned i, unsigned count) { return Given<int, sizeof(Errands) - 8>{} ? count - 1 - i : i; }
 INLINE unsigned own_block() { return in_order(blockIdx.x, gridDim.x); }

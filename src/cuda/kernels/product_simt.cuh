@@ -19,6 +19,16 @@ struct Simt {
   static constexpr int kRowPasses = ceil_div(P::kTileRows, kPassRows),
                        kFilterPasses = ceil_div(P::kTileFilters, kPassRows);
 
+  /// How many turns' loads are in flight. Deep tiles are for small problems, which wait for memory at every turn.
+  static constexpr int kAhead = P::kTileDepth > 16 ? 2 : 1;
+
+  /// A warp loads eight vectors of each of four rows, which it can then store transposed with no bank conflict.
+  static constexpr int kWarpsAcross = kDepthThreads > 8 && kPassRows >= 4 ? kDepthThreads / 8 : 1;
+  static constexpr int kLanesAcross = kDepthThreads / kWarpsAcross;
+  static INLINE int own_vector() { return threadIdx.x % kLanesAcross + threadIdx.x / 32 % kWarpsAcross * 8; }
+  static INLINE int own_row() { return (threadIdx.x / (32 * kWarpsAcross) * 32 + threadIdx.x % 32) / kLanesAcross; }
+
+  /// Depth is in the order of a vector's elements, and then of the vectors.
   struct Stage {
     alignas(16) Sum x[P::kTileDepth][P::kTileRows + (P::kThreadRows < 4 ? 1 : 4)];
     alignas(16) Sum w[P::kTileDepth][P::kTileFilters + (P::kThreadFilters < 4 ? 1 : 4)];
@@ -58,24 +68,33 @@ INLINE void product_simt(const P& p) {
   const Index first_filter = blockIdx.x % filter_blocks * P::kTileFilters;
   const Index section_row = P::kBatched ? section * p.rows : 0, group = P::kBatched ? 0 : section;
 
-  const int own_row = threadIdx.x / S::kDepthThreads, own_depth = threadIdx.x % S::kDepthThreads * V;
+  const int own_row = S::own_row(), own_vector = S::own_vector();
   Position origins[S::kRowPasses];
   UNROLL for (int pass = 0; pass < S::kRowPasses; ++pass) origins[pass] =
       P::Main::origin(section_row + min(first_row + pass * S::kPassRows + own_row, p.rows - 1));
-  Vec<typename decltype(p.x)::Element, V> next_x[S::kRowPasses];
-  Vec<typename decltype(p.w)::Element, V> next_w[S::kFilterPasses];
-  auto fetch = [&](unsigned depth) {
+  struct Fetched {
+    Vec<typename decltype(p.x)::Element, V> x[S::kRowPasses];
+    Vec<typename decltype(p.w)::Element, V> w[S::kFilterPasses];
+  } fetched[S::kAhead];
+  auto fetch = [&](Fetched& next, int turn) {
+    const unsigned depth = turn * P::kTileDepth + own_vector * V;
+    next = {};
     UNROLL for (int pass = 0; pass < S::kRowPasses; ++pass) {
       const Position at = P::Main::tap(origins[pass], depth / P::kChannels);
-      next_x[pass] = {};
       if (depth < whole_depth && pass * S::kPassRows + own_row < P::kTileRows && P::Main::contains(at))
-        next_x[pass] = p.x.template load<V>(at.row, group * P::kChannels + depth % P::kChannels);
+        next.x[pass] = p.x.template load<V>(at.row, group * P::kChannels + depth % P::kChannels);
     }
     UNROLL for (int pass = 0; pass < S::kFilterPasses; ++pass) {
       const int filter = pass * S::kPassRows + own_row;
-      next_w[pass] = {};
       if (depth < whole_depth && filter < P::kTileFilters && first_filter + filter < P::kSectionFilters)
-        next_w[pass] = p.w.template load<V>(section * P::kSectionFilters + first_filter + filter, depth);
+        next.w[pass] = p.w.template load<V>(section * P::kSectionFilters + first_filter + filter, depth);
+    }
+  };
+  auto transpose = [&](auto& to, const auto& vectors, int rows) {
+    UNROLL for (int i = 0; i < int(sizeof vectors / sizeof vectors[0]) * V; ++i) {
+      const int row = i / V * S::kPassRows + own_row;
+      if (rows % S::kPassRows == 0 || row < rows)
+        to[i % V * S::kDepthThreads + own_vector][row] = vectors[i / V][i % V];
     }
   };
 
@@ -83,21 +102,13 @@ INLINE void product_simt(const P& p) {
             row_thread = threadIdx.x / S::kFilterThreads % S::kRowThreads;
   const int slice = threadIdx.x / (S::kFilterThreads * S::kRowThreads);
   Sum sums[P::kThreadRows][P::kThreadFilters] = {};
-  await_inputs();
-  fetch(own_depth);
-  _Pragma("unroll 1") for (int i = 0; i < ceil_div(int(whole_depth), P::kTileDepth); ++i) {
+  auto take_turn = [&](Fetched& next, int turn) {
     // Whoever still reads is reading the other stage, so one barrier a turn is enough.
-    auto& stage = memory.stages[i % 2];
-    UNROLL for (int j = 0; j < V; ++j) {
-      UNROLL for (int pass = 0; pass < S::kRowPasses; ++pass) if (const int row = pass * S::kPassRows + own_row;
-                                                                  row < P::kTileRows) stage.x[own_depth + j][row] =
-          next_x[pass][j];
-      UNROLL for (int pass = 0; pass < S::kFilterPasses; ++pass) if (const int row = pass * S::kPassRows + own_row;
-                                                                     row < P::kTileFilters)
-          stage.w[own_depth + j][row] = next_w[pass][j];
-    }
+    auto& stage = memory.stages[turn % 2];
+    transpose(stage.x, next.x, P::kTileRows);
+    transpose(stage.w, next.w, P::kTileFilters);
     __syncthreads();
-    fetch((i + 1) * P::kTileDepth + own_depth);
+    fetch(next, turn + S::kAhead);
     UNROLL for (int k = 0; k < S::kSliceDepth; ++k) {
       Sum a[P::kThreadRows], b[P::kThreadFilters];
       S::template read<P::kThreadRows, S::kRowThreads>(a, stage.x[k * S::kSlices + slice], row_thread);
@@ -106,34 +117,51 @@ INLINE void product_simt(const P& p) {
         UNROLL for (int n = 0; n < P::kThreadFilters; ++n) sums[m][n] += a[m] * b[n];
       }
     }
+  };
+  const int turns = ceil_div(int(whole_depth), P::kTileDepth);
+  await_inputs();
+  UNROLL for (int i = 0; i < S::kAhead; ++i) fetch(fetched[i], i);
+  _Pragma("unroll 1") for (int turn = 0; turn < turns; turn += S::kAhead) {
+    UNROLL for (int i = 0; i < S::kAhead; ++i) if (turn + i < turns) take_turn(fetched[i], turn + i);
   }
 
   auto row_of = [&](int m) { return S::template spread<P::kThreadRows, S::kRowThreads>(row_thread, m); };
   auto filter_of = [&](int n) { return S::template spread<P::kThreadFilters, S::kFilterThreads>(filter_thread, n); };
-  auto store = [&](const auto& run, int row, int filter) {
-    if (first_row + row < p.rows && first_filter + filter < P::kSectionFilters)
-      finish(p, run, section_row + first_row + row, group * P::kSectionFilters + first_filter + filter);
-  };
-  if constexpr (S::kSlices == 1) {
-    constexpr int kRun = P::kBatched || constant_or(P::kSectionFilters, 1) % 4 == 0 ? least(P::kThreadFilters, 4) : 1;
-    UNROLL for (int m = 0; m < P::kThreadRows; ++m) {
-      UNROLL for (int n = 0; n < P::kThreadFilters; n += kRun) {
-        Sum run[kRun];
-        UNROLL for (int j = 0; j < kRun; ++j) run[j] = sums[m][n + j];
-        store(run, row_of(m), filter_of(n));
-      }
-    }
-  } else {
+  // A thread finishes runs of neighbouring filters: those that it holds, or else its share of the slices' totals.
+  constexpr bool kHasRuns = P::kBatched || constant_or(P::kSectionFilters, 1) % 4 == 0;
+  constexpr int kRun = kHasRuns ? least(P::kThreadFilters, 4) : 1, kTileRuns = P::kTileRows * P::kTileFilters / kRun;
+  constexpr int kRuns = ceil_div(kTileRuns, P::kThreads), kBatch = least(kRuns, 4);
+  if constexpr (S::kSlices > 1) {
     __syncthreads();
     UNROLL for (int m = 0; m < P::kThreadRows; ++m) {
       UNROLL for (int n = 0; n < P::kThreadFilters; ++n)
           memory.parts[slice][row_of(m) * P::kTileFilters + filter_of(n)] = sums[m][n];
     }
     __syncthreads();
-    for (int i = threadIdx.x; i < P::kTileRows * P::kTileFilters; i += P::kThreads) {
-      Sum total[1] = {};
-      for (int part = 0; part < S::kSlices; ++part) total[0] += memory.parts[part][i];
-      store(total, i / P::kTileFilters, i % P::kTileFilters);
+    if (kTileRuns < P::kThreads && threadIdx.x >= kTileRuns) return;
+  }
+  auto place = [&](int i) -> unsigned {
+    if constexpr (S::kSlices > 1) return (i * P::kThreads + threadIdx.x) * kRun;
+    return row_of(i * kRun / P::kThreadFilters) * P::kTileFilters + filter_of(i * kRun % P::kThreadFilters);
+  };
+  auto row = [&](int i) { return first_row + Index(place(i) / P::kTileFilters); };
+  auto filter = [&](int i) { return first_filter + Index(place(i) % P::kTileFilters); };
+  auto is_real = [&](int i) { return row(i) < p.rows && filter(i) < P::kSectionFilters; };
+  // A load cannot pass a store, so several runs' operands are fetched before any is stored.
+  UNROLL for (int first = 0; first < kRuns; first += kBatch) {
+    Extras<P, kRun> extras[kBatch];
+    UNROLL for (int i = first; i < first + kBatch; ++i) extras[i - first] = fetch_extras<kRun>(
+        p, section_row + (is_real(i) ? row(i) : 0), group * P::kSectionFilters + (is_real(i) ? filter(i) : 0));
+    UNROLL for (int i = first; i < first + kBatch; ++i) {
+      Sum run[kRun] = {};
+      UNROLL for (int j = 0; j < kRun; ++j) {
+        if constexpr (S::kSlices == 1)
+          run[j] = sums[i * kRun / P::kThreadFilters][i * kRun % P::kThreadFilters + j];
+        else
+          _Pragma("unroll 16") for (int part = 0; part < S::kSlices; ++part) run[j] += memory.parts[part][place(i) + j];
+      }
+      const auto result = p.compute(run, extras[i - first]);
+      if (is_real(i)) p.y.store(section_row + row(i), group * P::kSectionFilters + filter(i), result);
     }
   }
 }

@@ -46,8 +46,9 @@ struct Config {
     const double turn =
         products / 110 * (1 + 1.5 / thread_rows + 1.5 / thread_filters) + (rows + filters) * depth / 10.0;
     const double per_sm = ceil_div(blocks(s), gpu.sm_count), turns = ceil_div(s.window.taps() * s.channels, depth);
-    estimate = overlapped_time(gpu, (turns + 2) * std::max(per_sm * turn, 650.0 * ceil_div(per_sm, 3)),
-                               s.x.bytes() + s.w.bytes() + s.epilogue.y.bytes());
+    estimate =
+        overlapped_time(gpu, (turns + 2) * std::max(per_sm * turn, (depth > 16 ? 450.0 : 650.0) * ceil_div(per_sm, 3)),
+                        s.x.bytes() + s.w.bytes() + s.epilogue.y.bytes());
     return true;
   }
 
@@ -64,8 +65,9 @@ struct Config {
 };
 
 constexpr Config kShapes[] = {{128, 128, 16, 8, 8}, {128, 64, 16, 8, 4}, {64, 64, 16, 4, 4}, {128, 32, 16, 4, 4},
-                              {64, 64, 32, 8, 8},   {32, 32, 64, 4, 4},  {16, 32, 64, 4, 4}, {16, 16, 128, 4, 4},
-                              {128, 4, 16, 1, 4},   {4, 16, 128, 4, 1},  {1, 16, 256, 1, 1}, {1, 4, 256, 1, 1}};
+                              {64, 64, 32, 8, 4},   {64, 32, 32, 8, 4},  {32, 32, 64, 8, 4}, {32, 32, 64, 4, 4},
+                              {16, 32, 64, 4, 4},   {16, 16, 128, 4, 4}, {128, 4, 16, 1, 4}, {4, 16, 128, 4, 1},
+                              {1, 16, 256, 1, 1},   {1, 4, 256, 1, 1}};
 
 Candidates candidates(const Target& target, const Sections& sections) {
   constexpr int64_t kStaticSharedLimit = 48 << 10;
@@ -77,7 +79,7 @@ Candidates candidates(const Target& target, const Sections& sections) {
     config.predict(target.gpu, sections);
     configs.push_back(config);
   }
-  return shortlist(target, sections, std::move(configs), 3, 3);
+  return shortlist(target, sections, std::move(configs), 6, 6);
 }
 
 }  // namespace
