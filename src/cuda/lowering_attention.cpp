@@ -29,8 +29,10 @@ Route fused_route(const Target& target, AttentionProblem problem, DType dtype, c
   std::vector<Operand> inputs{problem.q, problem.k, problem.v};
   if (problem.mask) inputs.push_back(*problem.mask);
   const Work work{dtype, 2.0 * (problem.q.count() + problem.y.count()) * problem.k.shape[problem.k.rank() - 2]};
-  route.push_back(make_step(problem.op.text(), inputs, problem.y, layers,
-                            {make_tactic("attention", attention, target, problem)}, work));
+  route.push_back(make_step(
+      problem.op.text(), inputs, problem.y, layers,
+      {make_tactic("attention", attention, target, problem), make_tactic("keys", attention_split, target, problem)},
+      work));
   return route;
 }
 

@@ -11,9 +11,6 @@ namespace {
 /// Of 64 columns each: enough to cover the latency of memory.
 constexpr int kKeysInFlight = 208;
 
-int64_t rows_of(const Operand& matrix) { return matrix.shape[matrix.rank() - 2]; }
-int64_t padded_columns(const Operand& matrix) { return round_up(matrix.shape.back(), 16); }
-
 struct Config {
   int warps, query_tiles, keys;
   bool wgmma;
@@ -62,17 +59,21 @@ struct Config {
 
   Launch launch(const Target& target, const AttentionProblem& a) const {
     KernelBuilder kernel(target, "attention");
-    kernel.input("q", a.q).input("k", a.k).input("v", a.v);
-    for (const auto& [name, matrix] : {std::pair{"kQueryStride", &a.q}, {"kKeyStride", &a.k}, {"kValueStride", &a.v}}) {
-      const int64_t stride = matrix->strides[matrix->rank() - 2];
-      kernel.size(name, stride, matrix->stride_varies(stride));
-    }
+    describe_attention_inputs(kernel, a);
     describe_attention(kernel, a, {query_tiles, keys, rounds, stages, wgmma});
     return kernel.finish({{blocks, 1, 1}, warps * 32, std::min(resident_blocks, 16), shared_bytes});
   }
 };
 
 }  // namespace
+
+void describe_attention_inputs(KernelBuilder& kernel, const AttentionProblem& a) {
+  kernel.input("q", a.q).input("k", a.k).input("v", a.v);
+  for (const auto& [name, matrix] : {std::pair{"kQueryStride", &a.q}, {"kKeyStride", &a.k}, {"kValueStride", &a.v}}) {
+    const int64_t stride = matrix->strides[matrix->rank() - 2];
+    kernel.size(name, stride, matrix->stride_varies(stride));
+  }
+}
 
 void describe_attention(KernelBuilder& kernel, const AttentionProblem& problem, const AttentionTiles& tiles) {
   const auto& [op, q, k, v, mask, y] = problem;

@@ -4,6 +4,12 @@
 
 namespace burnish::cuda {
 
+inline int64_t rows_of(const Operand& matrix) { return matrix.shape[matrix.rank() - 2]; }
+inline int64_t padded_columns(const Operand& matrix) { return round_up(matrix.shape.back(), 16); }
+
+/// Adds the queries, keys and values, for a kernel that reads them from memory.
+void describe_attention_inputs(KernelBuilder& kernel, const AttentionProblem& a);
+
 /// The constants of the same names in kernels/attention.cuh.
 struct AttentionTiles {
   int64_t query_tiles = 1, keys, rounds = 1, stages = 1;

@@ -82,6 +82,8 @@ Candidates normalize(const Target& target, const ir::Normalize& op, const std::v
 Candidates statistics(const Target& target, const StatisticsProblem& problem);
 /// For q, k and v in one 16-bit float, in whole vectors in our own memory.
 Candidates attention(const Target& target, const AttentionProblem& problem);
+/// The same for few queries and fixed lengths, where the warps of a block split the keys.
+Candidates attention_split(const Target& target, const AttentionProblem& problem);
 /// Whether `attention` takes heads of that size.
 bool fits_one_kernel(const Target& target, const AttentionProblem& problem);
 /// Many sequences of up to 128 and heads of 64 on Hopper, whose queries, keys and values then never reach memory.

@@ -151,7 +151,8 @@ TEST_P(GpuTactic, EveryCandidateMatchesTheReference) {
 }
 
 std::vector<Variant> variants() {
-  std::vector<Variant> all{{"statistics"}, {"cudnn"}, {"cublaslt"}, {"resident", 80}, {"tiled", 80}};
+  std::vector<Variant> all{{"statistics"}, {"keys"},     {"keys", 75},     {"keys", 0, DType::bf16},
+                           {"cudnn"},      {"cublaslt"}, {"resident", 80}, {"tiled", 80}};
   const auto add = [&](std::initializer_list<const char*> tactics, const Variant& variant) {
     for (const char* tactic : tactics) all.emplace_back(variant).tactic = tactic;
   };

@@ -208,6 +208,16 @@ void add_tensor_core_cases(Cases& cases) {
       if (masked) inputs.push_back(b.input({2, 1, 1, keys}, f32, 4));
       return hidden(b, b.transpose(b.add(op, inputs), {0, 2, 1, 3}));
     });
+  one(cases, "attention_causal", [](B& b) {
+    // The first query sees no key, and many see none of the later tiles.
+    constexpr int64_t kLength = 70;
+    std::vector<double> mask(kLength * kLength);
+    for (int64_t i = 0; i < std::ssize(mask); ++i) mask[i] = i % kLength < i / kLength ? 0 : -kInf;
+    ir::Attention op;
+    op.scale = 0.4, op.zeros_empty_rows = true;
+    const auto rows = [&] { return hidden(b, b.input({2, 3, kLength, 24})); };
+    return b.add(op, {rows(), rows(), rows(), b.input(tensor_of({kLength, kLength}, mask))});
+  });
   one(cases, "linear_to_output", [](B& b) {
     return b.matmul(b.input({3, 47, 520}), b.weights({1000, 520}, 1), call(Fn::gelu, in(0) + in(1)),
                     {b.constant({1000})});
