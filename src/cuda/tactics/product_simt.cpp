@@ -46,9 +46,9 @@ struct Config {
     const double turn =
         products / 110 * (1 + 1.5 / thread_rows + 1.5 / thread_filters) + (rows + filters) * depth / 10.0;
     const double per_sm = ceil_div(blocks(s), gpu.sm_count), turns = ceil_div(s.window.taps() * s.channels, depth);
-    estimate =
-        overlapped_time(gpu, (turns + 2) * std::max(per_sm * turn, (depth > 16 ? 450.0 : 650.0) * ceil_div(per_sm, 3)),
-                        s.x.bytes() + s.w.bytes() + s.epilogue.y.bytes());
+    // A block that has its multiprocessor to itself waits for memory at each turn.
+    estimate = overlapped_time(gpu, (turns + 0.5) * std::max(per_sm * turn, turn + 700),
+                               s.x.bytes() + s.w.bytes() + s.epilogue.y.bytes());
     return true;
   }
 
