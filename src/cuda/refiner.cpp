@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <utility>
 
 #include "base/message.h"
 #include "cuda/stopwatch.h"
@@ -19,6 +20,8 @@ constexpr double kLong = 1000, kLongest = 30000;
 constexpr Seconds kPatience(3.5);
 /// A change alters what suits its neighbours, so each contest is visited up to this often.
 constexpr int kPasses = 3;
+/// How many of a family's rivals get a second chance, with the other families chosen to suit them.
+constexpr size_t kEscapes = 3;
 
 /// The stages that are alike, and so change together.
 struct Family {
@@ -26,6 +29,8 @@ struct Family {
   std::vector<int> members;
   /// The microseconds that they account for.
   double share = 0;
+
+  bool repeats() const { return members.size() > 1; }
 };
 
 class Refiner {
@@ -59,6 +64,9 @@ class Refiner {
       if (with_.progress) with_.progress("refining the plan", visit, visits);
       unchanged = improve(families_[visit % families_.size()]) ? 0 : unchanged + 1;
     }
+    for (size_t place = 0; place < kEscapes && total_ <= kLong; ++place)
+      for (const Family& family : families_)
+        if (family.repeats() && !is_late()) escape(family, place);
     if (with_.progress) with_.progress("refining the plan", visits, visits);
     return plan_;
   }
@@ -102,21 +110,45 @@ class Refiner {
     return result;
   }
 
-  /// Takes the family's fastest rival, if that beats its choice.
-  bool improve(const Family& family) {
-    saved::Plan trial = plan_, leader;
-    double before = time(plan_), least = before;
+  /// The plan with each of the family's rivals that there is time for, and their times, fastest first.
+  std::multimap<double, saved::Plan> try_rivals(const Family& family) {
+    std::multimap<double, saved::Plan> trials;
     for (const saved::Stage& rival : rivals(family)) {
       if (is_late()) break;
+      saved::Plan trial = plan_;
       for (const int member : family.members) *trial.mutable_stages(member) = rival;
-      if (const double measured = time(trial); measured < least) least = measured, leader = trial;
+      const double measured = time(trial);
+      trials.emplace(measured, std::move(trial));
     }
-    // The least of many times is partly luck, so it has to win again.
-    const bool wins = least < before && (least = time(leader)) < 0.9995 * (before = time(plan_));
-    if (wins) plan_ = std::move(leader);
-    log_message(LogLevel::debug, "the whole plan takes {:.2f} us, and its first steps alone took {:.2f}",
-                wins ? least : before, total_);
+    return trials;
+  }
+
+  /// The least of many times is partly luck, so a leader has to win again.
+  bool beats(const saved::Plan& leader, const saved::Plan& holder) {
+    const double leading = time(leader), holding = time(holder);
+    log_message(LogLevel::debug, "the whole plan takes {:.2f} us, against {:.2f}; its first steps alone took {:.2f}",
+                leading, holding, total_);
+    return leading < 0.9995 * holding;
+  }
+
+  /// Takes the family's fastest rival, if that beats its choice.
+  bool improve(const Family& family) {
+    const double before = time(plan_);
+    auto trials = try_rivals(family);
+    const bool wins = !trials.empty() && trials.begin()->first < before && beats(trials.begin()->second, plan_);
+    if (wins) plan_ = std::move(trials.begin()->second);
     return wins;
+  }
+
+  /// Two neighbours may each suit only the other, and then no single change finds the better pair. So this takes a
+  /// rival that loses, lets the other families follow it, and keeps the result if that is faster.
+  void escape(const Family& family, size_t place) {
+    auto trials = try_rivals(family);
+    if (place >= trials.size()) return;
+    saved::Plan settled = std::exchange(plan_, std::move(std::next(trials.begin(), place)->second));
+    for (const Family& other : families_)
+      if (other.repeats() && &other != &family && !is_late()) improve(other);
+    if (!beats(plan_, settled)) plan_ = std::move(settled);
   }
 
   void add_steps(const Stage& stage, const saved::Stage& chosen, Schedule& steps) const {
