@@ -99,7 +99,7 @@ Epilogue epilogue_of(const Lowering& lowering, const ir::Node& product, const Op
 }
 
 ConvProblem problem_of(const Lowering& lowering, const ir::Node& product, const Operand& y) {
-  const Operand x = lowering.operand(product.inputs[0]), w = lowering.operand(product.inputs[1]);
+  const Operand &x = lowering.operand(product.inputs[0]), &w = lowering.operand(product.inputs[1]);
   const auto* conv = product.op->as<ir::Conv>();
   ConvProblem problem{.epilogue = epilogue_of(lowering, product, y),
                       .factor = lowering.graph.values[product.inputs[1]].storage};
