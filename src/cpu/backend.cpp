@@ -46,6 +46,15 @@ bool is_too_long_for_its_step(const Planner& planner) {
   return is_too_long(planner.input(0).shape()) || is_too_long(planner.output_shape());
 }
 
+/// oneDNN generates code for each padded position, at about 4 kB apiece.
+bool is_padded_too_much(const ir::Op& op) {
+  constexpr int64_t kMostPadding = 1 << 14;
+  const auto is_too_much = [](const ir::Dim& padding) { return padding.value() > kMostPadding; };
+  const auto* conv = op.as<ir::Conv>();
+  return conv && (std::ranges::any_of(conv->sliding.pads_before, is_too_much) ||
+                  std::ranges::any_of(conv->sliding.pads_after, is_too_much));
+}
+
 void lower_node(Planner& planner) {
   const ir::Node& node = planner.node();
   const auto is_empty = [&](ir::ValueId value) { return element_count(planner.graph().sizes(value)) == 0; };
@@ -56,6 +65,7 @@ void lower_node(Planner& planner) {
   if (planner.real_rows(node.outputs[0]) && !node.op->as<ir::ViewOp>()) return lower_real_rows(planner);
   if (lower_any<ir::ViewOp, ir::Concat, ir::Pad, ir::Elementwise, ir::TopK>(planner)) return;
   if (works_in_floats(planner) && std::ranges::none_of(node.inputs, is_empty) && !is_too_long_for_its_step(planner) &&
+      !is_padded_too_much(*node.op) &&
       lower_any<ir::Conv, ir::MatMul, ir::Pool, ir::AdaptivePool, ir::Resize, ir::SamplingOp, ir::Reduce, ir::Softmax,
                 ir::Normalize, ir::Attention>(planner))
     return;

@@ -264,6 +264,10 @@ TEST(CpuLimits, TensorsLargerThanAnyMemoryArePlannedAsTheReference) {
   pool.sliding = ir::Sliding::unit(1);
   expect_reference(pool, {1, 3, int64_t{1} << 40});
   expect_reference(ir::Conv(ir::Sliding::unit(2)), {1, 1, 5, INT32_MAX}, Sizes{1, 1, 3, 3});
+  expect_reference(ConvSpec{.weights = {1, 1, 3, 3}, .before = {0, 1 << 20}, .after = {0, 0}}.op(), {1, 1, 5, 5},
+                   Sizes{1, 1, 3, 3});
+  expect_reference(ConvSpec{.weights = {1, 1, 3, 3}, .before = {0, 0}, .after = {0, 1 << 20}}.op(), {1, 1, 5, 5},
+                   Sizes{1, 1, 3, 3});
   expect_reference(ir::MatMul(), {1 << 16, 1 << 16, 4}, Sizes{3, 4});
 }
 
