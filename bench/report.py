@@ -133,8 +133,9 @@ def _against_whole(name: str) -> Callable[[Machine], str]:
         for result in machine.among(SETS[name]):
             row, cells = row_of(result), _cells(result)
             wholes = machine.among([replace(row, model=row.model.rpartition("_")[0])])
-            # With no peers to alternate with, a row runs without a pause, as calls from C++ do.
-            alike = "burnish" if "peer" in result["microseconds"] else "burnish_cpp"
+            # With no peers to alternate with, a row runs without a pause, as calls from C++ do. That matters at the
+            # power limit, whereas for one sample Python's own time does.
+            alike = "burnish" if "peer" in result["microseconds"] or row.batch == 1 else "burnish_cpp"
             whole = next((each["microseconds"].get(alike) for each in wholes), None)
             rows.append(
                 {title: cells[title] for title in ("Model", "Batch", "Burnish", "Error", "Limit")}
